@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -89,10 +89,11 @@ class Hierarchy:
     def labels(self) -> np.ndarray:
         """Each row's cluster on each level, shaped (rows, levels). Read-only."""
         if self._labels is None:
-            labels = np.empty((len(self._ids), len(self._levels)), np.int64)
-            below: Any = slice(None)
-            for at, level in enumerate(self._levels):
-                labels[:, at] = below = level.members[below]
+            labels = np.zeros((1 if self._levels else 0, len(self._levels)), np.int64)
+            for at in range(len(self._levels) - 1, -1, -1):  # each node copies its parent's row
+                members = self._levels[at].members
+                labels = labels.take(members, axis=0, mode="clip")  # the top has one row to copy
+                labels[:, at] = members
             self._labels = labels
         return _frozen(self._labels)
 

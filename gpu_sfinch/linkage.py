@@ -1,4 +1,4 @@
-"""FINCH's own linkage, by centroids, and the snapshot of an engine that uses it."""
+"""FINCH's own linkage, by centroids."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.hierarchy import ROWS, Hierarchy, Partition
+from gpu_sfinch.copies import first_copies
+from gpu_sfinch.hierarchy import ROWS, Partition
 from gpu_sfinch.metric import Points, centroid_points
-from gpu_sfinch.runtime.memory import take
 from gpu_sfinch.update.closest_pairs import merge_closest
-from gpu_sfinch.update.engine import Engine, ranks
 from gpu_sfinch.update.exact_sum import sum_groups
-from gpu_sfinch.update.rows import first_copies
 from gpu_sfinch.validation import as_points
 
 
@@ -63,22 +61,3 @@ class CentroidLinkage:
         distinct = centroid_points(sum_groups(points, groups), np.bincount(groups), self.cosine)
         later_pairs, later_heights = merge_closest(distinct, count - len(twins))
         return np.r_[pairs, np.flatnonzero(is_head)[later_pairs]], np.r_[heights, later_heights]
-
-
-def snapshot(
-    engine: Engine,
-    ids: np.ndarray,
-    slots: np.ndarray,
-    linkage: CentroidLinkage,
-    approximate: bool = False,
-) -> Hierarchy:
-    """The engine's hierarchy, for the live rows ``ids`` in ``slots``."""
-    partitions = []
-    for depth in range(len(engine.cluster_counts())):
-        below, level = engine.levels[depth : depth + 2]
-        order = level.live_slots()
-        members = ranks(order)[below.nodes["parent"][slots]]
-        sums = take(level.space.points.values, order)
-        partitions.append(Partition(members, sums, level.nodes["count"][order]))
-        slots = order
-    return Hierarchy(ids, partitions, linkage, approximate=approximate)

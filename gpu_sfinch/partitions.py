@@ -1,7 +1,4 @@
-"""Build a hierarchy a level at a time, from any links.
-
-This serves the methods whose rule is not plain FINCH's, and tables too small to repay an engine.
-"""
+"""Build a hierarchy a level at a time, from any links: what a fit that needs no updates does."""
 
 from collections.abc import Callable
 
@@ -11,24 +8,24 @@ from gpu_sfinch.hierarchy import Partition
 from gpu_sfinch.metric import Points, centroid_points
 from gpu_sfinch.runtime.jit import allocating_entry, inlined
 from gpu_sfinch.runtime.types import Int32s, Int64s
+from gpu_sfinch.search.cpu import Settings
 from gpu_sfinch.search.device import Device
-from gpu_sfinch.search.dispatch import nearest_neighbors
-from gpu_sfinch.search.few import all_first_neighbors, are_few
+from gpu_sfinch.search.first_neighbors import first_neighbors
 from gpu_sfinch.update.exact_sum import sum_groups
-from gpu_sfinch.update.rows import first_copies
 
 
 def finch_levels(
     rows: Points, device: Device, neighbors: np.ndarray | None = None
 ) -> list[Partition]:
     """Plain FINCH, from the rows' own first neighbours or from those given."""
-    cosine = bool(rows.cosine)
+    cosine, settings = bool(rows.cosine), Settings(once=True)
 
     def search(level: Partition) -> np.ndarray:
-        return first_neighbors(centroid_points(level.sums, level.counts, cosine), device)[0]
+        centroids = centroid_points(level.sums, level.counts, cosine)
+        return first_neighbors(centroids, device, settings)[0]
 
     if neighbors is None:
-        neighbors = first_neighbors(rows, device)[0]
+        neighbors = first_neighbors(rows, device, settings)[0]
     return linked_levels(rows, neighbors, search)
 
 
@@ -45,29 +42,9 @@ def linked_levels(
     return levels
 
 
-def first_neighbors(points: Points, device: Device) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's first neighbour, or itself if it is alone, and the squared distance.
-
-    Only two of any identical points are searched: many would cost their number squared.
-    """
-    if are_few(points, device):
-        return all_first_neighbors(points)
-    heads = first_copies(points)
-    is_searched = heads == np.arange(len(heads))
-    twins = np.flatnonzero(~is_searched)
-    is_searched[twins[np.unique(heads[twins], return_index=True)[1]]] = True
-    searched = np.flatnonzero(is_searched)
-    found, apart = nearest_neighbors(points.take(searched), 1, device)
-    neighbors, lengths = np.empty(len(heads), np.int64), np.zeros(len(heads))
-    neighbors[searched], lengths[searched] = searched[found[:, 0]], apart[:, 0]
-    heads = heads[~is_searched]
-    neighbors[~is_searched] = np.minimum(heads, neighbors[heads])
-    return neighbors, lengths
-
-
 def components(n_nodes: int, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Each node's connected component. They are numbered in order of their first node."""
-    return _unite(n_nodes, *(np.array(ends, np.int64) for ends in (sources, targets)))
+    return _unite(n_nodes, *(np.require(ends, np.int64, ["C", "W"]) for ends in (sources, targets)))
 
 
 @inlined

@@ -10,10 +10,11 @@ import numpy as np
 
 from gpu_sfinch.hierarchy import Partition
 from gpu_sfinch.metric import Points, centroid_points, distance
-from gpu_sfinch.partitions import coarsen, components, first_neighbors
+from gpu_sfinch.partitions import coarsen, components
 from gpu_sfinch.runtime.jit import entry
 from gpu_sfinch.runtime.types import Floats, Int64s
 from gpu_sfinch.search.device import Device
+from gpu_sfinch.search.first_neighbors import first_neighbors
 
 _MARGIN = 1 + 1e-9  # more than the rounding of a distance over the most columns allowed
 

@@ -15,7 +15,7 @@ from gpu_sfinch.hierarchy import Hierarchy
 from gpu_sfinch.io import container
 from gpu_sfinch.io.atomic import replacing
 from gpu_sfinch.io.saved_stream import rebuild_engine, unpack_engine
-from gpu_sfinch.linkage import CentroidLinkage, snapshot
+from gpu_sfinch.linkage import CentroidLinkage
 from gpu_sfinch.metric import Points
 from gpu_sfinch.runtime.threads import hold_during_fork
 from gpu_sfinch.search.cpu import METHODS, Settings
@@ -194,7 +194,7 @@ class Stream:
             ids, slots = engine.rows.live()
             linkage = CentroidLinkage(self._cosine, engine.levels[0].space.points.values, slots)
             engine.rows.share_with(linkage)
-            return snapshot(engine, ids, slots, linkage)
+            return Hierarchy(ids, engine.partitions(slots), linkage)
 
     def cluster_ids(self, level: int = 0) -> np.ndarray:
         """The lasting id of each live row's cluster, in order of arrival."""

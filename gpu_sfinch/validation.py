@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Collection, Iterator, Set
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -105,6 +106,15 @@ class RowError(ValueError):
 
     def __str__(self) -> str:
         return f"row {self.row} {self.cause}"
+
+
+@contextmanager
+def rows_counted_from(first: int) -> Iterator[None]:
+    """For work on a piece of a table: make a `RowError` name the row of the whole."""
+    try:
+        yield
+    except RowError as error:
+        raise RowError(first + error.row, error.cause) from None
 
 
 def as_table(data: Any, width: int | None = None, row_ok: bool = False) -> np.ndarray:

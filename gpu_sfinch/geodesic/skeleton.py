@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_sfinch.copies import first_copies
 from gpu_sfinch.geodesic.checks import check_memory
 from gpu_sfinch.geodesic.joining import joining_edges
 from gpu_sfinch.metric import Points
@@ -12,7 +13,6 @@ from gpu_sfinch.partitions import components
 from gpu_sfinch.search.device import Device
 from gpu_sfinch.search.dispatch import nearest_neighbors
 from gpu_sfinch.search.external import check_neighbors, external_neighbors
-from gpu_sfinch.update.rows import first_copies
 from gpu_sfinch.validation import MAX_ROWS, check_integer
 
 DEFAULT_NEIGHBORS = 10

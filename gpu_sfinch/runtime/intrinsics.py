@@ -55,16 +55,6 @@ def lowest_bit(_typing: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def float_bits(_typing: Any, value: Any) -> Any:
-    """The 64 bits of a float."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], _WORD)
-
-    return types.int64(types.float64), emit
-
-
-@intrinsic
 def prefetch(_typing: Any, array: Any, offset: Any) -> Any:
     """Start loading an element's cache line."""
 

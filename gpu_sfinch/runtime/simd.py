@@ -1,7 +1,7 @@
 """Explicit SIMD vectors for compiled code.
 
 These are LLVM's portable vectors: a wide one becomes several registers of whatever the processor
-has. ``+ - * / >>`` work lane by lane, also with a scalar on either side, and are never fused or
+has. ``+ - * / >> & ^`` work lane by lane, also with a scalar on either side, and are never fused or
 reordered. Offsets count an array's elements flat; masks are integers, with lane 0 in bit 0.
 """
 
@@ -97,12 +97,20 @@ def maximum(left: Any, right: Any) -> Any:
     raise TypeError("for compiled callers only")
 
 
+def minimum(left: Any, right: Any) -> Any:
+    """The lesser value of each lane."""
+    raise TypeError("for compiled callers only")
+
+
 _define_operator(operator.add, _arithmetic("add"))
 _define_operator(operator.sub, _arithmetic("sub"))
 _define_operator(operator.mul, _arithmetic("mul"))
 _define_operator(operator.truediv, _arithmetic("div"))
-_define_operator(operator.rshift, lambda builder, _vector, left, right: builder.ashr(left, right))
+_define_operator(operator.rshift, _arithmetic("ashr"))
+_define_operator(operator.and_, _arithmetic("and_"))
+_define_operator(operator.xor, _arithmetic("xor"))
 _define_operator(maximum, _extreme(">"))
+_define_operator(minimum, _extreme("<"))
 
 
 def _fold(operation: Callable[..., Any]) -> Callable[..., Any]:
@@ -137,6 +145,26 @@ def splat(_typing: Any, value: Any, lanes: Any) -> Any:
     return Vector(value, lanes.literal_value)(value, lanes), emit
 
 
+@intrinsic
+def bits(_typing: Any, vector: Any) -> Any:
+    """The 64 bits of each float."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], ir.VectorType(_WORD, vector.lanes))
+
+    return Vector(types.int64, vector.lanes)(vector), emit
+
+
+@intrinsic
+def sqrt(_typing: Any, vector: Any) -> Any:
+    """The root of each float64."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return call_llvm(builder, f"llvm.sqrt.v{vector.lanes}f64", args[0].type, [args[0]])
+
+    return vector(vector), emit
+
+
 def _vector_pointer(context: Any, builder: Any, array: Any, args: Any, vector: Vector) -> Any:
     first = data_pointer(context, builder, array, args[0], args[1])
     return builder.bitcast(first, context.get_value_type(vector).as_pointer())
@@ -169,6 +197,10 @@ def _lanes_of(builder: Any, mask: Any, lanes: int) -> Any:
     )
 
 
+def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+    return _lanes_of(builder, builder.sub(builder.shl(_WORD(1), count), _WORD(1)), lanes)
+
+
 @intrinsic
 def load_floats(_typing: Any, array: Any, offset: Any, count: Any, lanes: Any) -> Any:
     """Up to ``lanes`` elements as float64. Lanes past ``count`` are zero, and are not read."""
@@ -179,16 +211,13 @@ def load_floats(_typing: Any, array: Any, offset: Any, count: Any, lanes: Any) -
         pointer = _vector_pointer(context, builder, array, args, stored)
         zeros = ir.Constant(context.get_value_type(stored), None)
         loaded = cgutils.alloca_once(builder, zeros.type)
-        with builder.if_else(builder.icmp_signed(">=", args[2], _WORD(wide.lanes))) as (
-            whole,
-            part,
-        ):
+        is_whole = builder.icmp_signed(">=", args[2], _WORD(wide.lanes))
+        with builder.if_else(is_whole) as (whole, part):
             with whole:
                 builder.store(builder.load(pointer, align=1), loaded)
             with part:
-                mask = builder.sub(builder.shl(_WORD(1), args[2]), _WORD(1))
                 name = f"llvm.masked.load.v{wide.lanes}{'if'[is_float]}{array.dtype.bitwidth}.p0"
-                masked = [pointer, _INDEX(1), _lanes_of(builder, mask, wide.lanes), zeros]
+                masked = [pointer, _INDEX(1), _first_lanes(builder, args[2], wide.lanes), zeros]
                 builder.store(call_llvm(builder, name, zeros.type, masked), loaded)
         widen = builder.fpext if is_float else builder.uitofp
         return widen(builder.load(loaded), context.get_value_type(wide))
@@ -196,15 +225,32 @@ def load_floats(_typing: Any, array: Any, offset: Any, count: Any, lanes: Any) -
     return wide(array, types.int64, types.int64, lanes), emit
 
 
+@intrinsic
+def store_floats(_typing: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any:
+    """Write a float64 vector's lanes, but none past ``count``."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        pointer = _vector_pointer(context, builder, array, args, vector)
+        is_whole = builder.icmp_signed(">=", args[2], _WORD(vector.lanes))
+        with builder.if_else(is_whole) as (whole, part):
+            with whole:
+                builder.store(args[3], pointer, align=1)
+            with part:
+                masked = [args[3], pointer, _INDEX(1), _first_lanes(builder, args[2], vector.lanes)]
+                call_llvm(
+                    builder, f"llvm.masked.store.v{vector.lanes}f64.p0", ir.VoidType(), masked
+                )
+
+    return types.none(array, types.int64, types.int64, vector), emit
+
+
 def _lane_test(comparison: str) -> Callable[..., Any]:
     @intrinsic
     def test(_typing: Any, vector: Any, other: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             sides = _operands(context, builder, vector, signature, args)
-            bits = builder.bitcast(
-                _compare(builder, vector, comparison, *sides), ir.IntType(vector.lanes)
-            )
-            return builder.zext(bits, _WORD)
+            passed = _compare(builder, vector, comparison, *sides)
+            return builder.zext(builder.bitcast(passed, ir.IntType(vector.lanes)), _WORD)
 
         return types.int64(vector, other), emit
 

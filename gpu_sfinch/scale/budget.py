@@ -8,7 +8,7 @@ import numpy as np
 
 from gpu_sfinch.metric import Points
 from gpu_sfinch.runtime.memory import memory_limit, spilling_past, zeros
-from gpu_sfinch.validation import MAX_COLUMNS, MAX_ROWS, RowError, as_points, as_table
+from gpu_sfinch.validation import MAX_COLUMNS, MAX_ROWS, as_points, as_table, rows_counted_from
 
 # What cannot spill: NumPy's temporaries, a few for each row, and the fit of the axes.
 _BYTES_A_ROW, _BYTES_A_COLUMN, _BYTES_FIXED = 96, 12_000, 16 << 20
@@ -56,8 +56,6 @@ def budgeted_points(data: Any, cosine: bool) -> Points:
         return as_points(data, cosine)
     stored, step = zeros(data.shape, dtype), 1 + _CONVERTED_VALUES // data.shape[1]
     for start in range(0, len(data), step):
-        try:
+        with rows_counted_from(start):
             stored[start : start + step] = as_table(data[start : start + step])
-        except RowError as error:
-            raise RowError(start + error.row, error.cause) from None
     return as_points(stored, cosine)

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpu_sfinch.metric import Points, centroid_points
-from gpu_sfinch.partitions import first_neighbors
 from gpu_sfinch.runtime.threads import on_one_thread
 from gpu_sfinch.search.device import Device
+from gpu_sfinch.search.first_neighbors import first_neighbors
 from gpu_sfinch.update.exact_sum import expand_groups, sum_groups
-from gpu_sfinch.validation import RowError, as_points
+from gpu_sfinch.validation import as_points, rows_counted_from
 
 
 class Block(NamedTuple):
@@ -23,10 +23,8 @@ class Block(NamedTuple):
 
 @on_one_thread()
 def checked_block(rows: Any, first: int, cosine: bool) -> Block:
-    try:
+    with rows_counted_from(first):
         return Block(first, as_points(rows, cosine).values)
-    except RowError as error:
-        raise RowError(first + error.row, error.cause) from None
 
 
 @on_one_thread()

@@ -10,8 +10,8 @@ On the CPU, `cpu.CpuSearch` keeps one index for a space and replaces it when it 
 - `tree` with `spheres`: the hierarchy's own clusters as nested hyperspheres.
 - `sketch` and `scan`: short integer vectors whose distances are lower bounds, for many columns.
 
-`cuda` is the same interface on a GPU. `few` answers a small table in one call, with no space, and
-`external` ranks another tool's candidates.
+`cuda` is the same interface on a GPU. `first_neighbors` is the way in for a table that will not
+change; `few` answers a small one with no space, and `external` ranks another tool's candidates.
 
 An index only ever discards candidates. `metric.distance` decides.
 """

@@ -10,8 +10,8 @@ from gpu_sfinch.search import plain
 from gpu_sfinch.search.sketch.basis import SharedAxes
 from gpu_sfinch.search.sketch.index import build_sketch_index
 from gpu_sfinch.search.space import NONE, Space
-from gpu_sfinch.search.tree import boxes
 from gpu_sfinch.search.tree.index import TreeIndex
+from gpu_sfinch.search.tree.layout import MAX_WIDTH
 
 METHODS = ("auto", "spheres", "projected", "exhaustive")
 
@@ -110,6 +110,6 @@ class CpuSearch:
             return TreeIndex(space, slots, None)
         shared = None if method == "exhaustive" else self._settings.axes
         index, is_blurred = build_sketch_index(space, slots, shared)
-        if is_free and is_blurred and space.points.width <= boxes.MAX_WIDTH:
+        if is_free and is_blurred and space.points.width <= MAX_WIDTH:
             return TreeIndex(space, slots, None)
         return index

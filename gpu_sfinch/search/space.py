@@ -19,15 +19,16 @@ from gpu_sfinch.runtime.types import Bytes, FloatTable, Int32Table, Int64s, Slot
 
 NONE = -1
 
-# A node's role in the open search.
-RESTING, IMPROVED, NEAREST, BOTH = range(4)
+# A node's role in the open search. ANSWERED is a query that an index has finished with early.
+RESTING, IMPROVED, ANSWERED, NEAREST, BOTH = range(5)
 
 # What happened to a node since an index last read its feed. Bits.
 MOVED, REMOVED, REACH = 1, 2, 4
 
 # Why a distance was computed. BOUNDS counts cheap lower bounds, which are not distances.
 PURPOSES = ("neighbor", "reverse", "recheck", "index", "bounds")
-FOR_NEIGHBOR, FOR_REVERSE, FOR_RECHECK, FOR_INDEX, BOUNDS = range(len(PURPOSES))
+N_PURPOSES = len(PURPOSES)
+FOR_NEIGHBOR, FOR_REVERSE, FOR_RECHECK, FOR_INDEX, BOUNDS = range(N_PURPOSES)
 
 SEARCH_NODE = record(
     key="i8",  # ties go to the lowest
@@ -86,7 +87,7 @@ class Space(Struct):
         self.points, self.k = points, k
         self.nodes = zeros(capacity, SEARCH_NODE)
         self.queries, self.improved = zeros((2, capacity), np.int32)
-        self.n_improved, self.counts = np.zeros(1, np.int64), np.zeros(len(PURPOSES), np.int64)
+        self.n_improved, self.counts = np.zeros(1, np.int64), np.zeros(N_PURPOSES, np.int64)
         self.cpu_feed, self.gpu_feed = Feed(), Feed()
         if k > 1:
             self.ranked_slots = np.empty((capacity, k), np.int32)
@@ -159,10 +160,10 @@ def ask(space: Space, slot: int, role: int) -> None:
 
 
 @entry
-def ask_all(space: Space, keys: Int64s, role: int) -> None:
-    """Fill an empty space with one node for each key. `RESTING` makes none a query."""
-    for slot in range(len(keys)):
-        put(space, slot, keys[slot])
+def ask_all(space: Space, slots: Int64s, role: int) -> None:
+    """Fill an empty space with nodes, each keyed by its slot. `RESTING` makes none a query."""
+    for slot in slots:
+        put(space, slot, slot)
         if role != RESTING:
             ask(space, slot, role)
 
@@ -217,6 +218,23 @@ def settle(askers: Space, query: int, space: Space, candidate: int, reverse: boo
     offer(askers, query, space, candidate, apart)
     if reverse:
         offer(space, candidate, space, query, apart)
+
+
+@entry
+def settle_pairs(space: Space, slots: Slots, targets: Slots) -> None:
+    """Offers go both ways, so whatever the pairs are, the only cycles are mutual pairs."""
+    for at in range(len(slots)):
+        slot, target = slots[at], targets[at]
+        if slot != target and space.nodes[slot].present and space.nodes[target].present:
+            settle(space, slot, space, target, True)
+
+
+@compiled
+def add_counts(space: Space, counts: Int64s) -> None:
+    """Move one thread's counts to the space's."""
+    for purpose in range(N_PURPOSES):
+        atomic_add(space.counts, purpose, counts[purpose])
+        counts[purpose] = 0
 
 
 @inlined

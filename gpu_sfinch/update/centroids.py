@@ -10,7 +10,6 @@ from gpu_sfinch.metric import weigh
 from gpu_sfinch.runtime.intrinsics import stack_array
 from gpu_sfinch.runtime.jit import compiled, entry, inlined
 from gpu_sfinch.runtime.threads import run_chunks
-from gpu_sfinch.runtime.types import Slots
 from gpu_sfinch.search.space import NONE
 from gpu_sfinch.update.children import (
     contribute,
@@ -20,22 +19,24 @@ from gpu_sfinch.update.children import (
     list_children,
 )
 from gpu_sfinch.update.exact_sum import (
+    CHUNK_VALUES,
+    FEW_SLOTS,
     Accumulators,
     clear_scratch,
     keep_scratch,
     round_terms,
+    sum_into_scratch,
     sum_slots,
 )
 from gpu_sfinch.update.level import FREE, Level, Node, destroy
 
-BIG = 32  # with more children than this, a cluster keeps a running sum
-_CHUNK_VALUES = 1 << 17
+BIG = FEW_SLOTS  # with more children than this, a cluster keeps a running sum
 
 
 @entry
 def clusters_a_chunk(level: Level) -> int:
     """As many as one thread sums at a time. Up to this many are not worth sharing."""
-    return 16 + _CHUNK_VALUES // (level.space.points.width + 32)
+    return 16 + CHUNK_VALUES // (level.space.points.width + 32)
 
 
 def sum_small_on_all_cores(level: Level) -> None:
@@ -71,21 +72,16 @@ def _is_small(cluster: Node) -> bool:
     return cluster.n_children <= BIG and cluster.accumulator == NONE
 
 
-@compiled
-def _sum_children(level: Level, slot: int, accumulators: Accumulators, room: Slots) -> int:
-    children = room[: list_children(level, slot, room)]
-    sums = level.upper.space.points.as_float64
-    return sum_slots(accumulators, level.space.points, children, sums[slot])
-
-
 @entry
 def sum_small(level: Level, accumulators: Accumulators, start: int, stop: int) -> None:
     """Sum the small clusters among some entries. Safe from any thread with its own scratch."""
     upper, room = level.upper, stack_array(BIG, np.int32)
+    sums = upper.space.points.as_float64
     for old in upper.journal[start:stop]:
         cluster = upper.nodes[old.slot]
         if cluster.state != FREE and _is_small(cluster):
-            clear_scratch(accumulators, _sum_children(level, old.slot, accumulators, room))
+            children = room[: list_children(level, old.slot, room)]
+            sum_slots(accumulators, level.space.points, children, sums[old.slot])
             weigh(upper.space.points, old.slot, cluster.count)
 
 
@@ -98,14 +94,14 @@ def restore_sums(level: Level) -> None:
         if cluster.state == FREE:
             continue
         if not _is_small(cluster):
+            total = upper.space.points.as_float64[old.slot]
             if cluster.accumulator == NONE:
-                n_terms = _sum_children(level, old.slot, accumulators, level.scratch)
+                children = level.scratch[: list_children(level, old.slot, level.scratch)]
+                n_terms = sum_into_scratch(accumulators, level.space.points, children, total)
                 cluster.accumulator = keep_scratch(accumulators, n_terms)
                 clear_scratch(accumulators, n_terms)
             else:
-                round_terms(
-                    accumulators.pool[cluster.accumulator], upper.space.points.as_float64[old.slot]
-                )
+                round_terms(accumulators.pool[cluster.accumulator], total)
             weigh(upper.space.points, old.slot, cluster.count)
         if cluster.parent != NONE:
             contribute(upper, old.slot, 1)

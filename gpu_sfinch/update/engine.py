@@ -1,27 +1,23 @@
 """Drive updates: meet their requests, and undo one that fails."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from gpu_sfinch.hierarchy import Partition
 from gpu_sfinch.metric import Points
-from gpu_sfinch.runtime.jit import entry
-from gpu_sfinch.runtime.memory import zeros
-from gpu_sfinch.runtime.types import Slots
+from gpu_sfinch.runtime.memory import take, zeros
 from gpu_sfinch.search.cpu import Settings
 from gpu_sfinch.search.device import Device
 from gpu_sfinch.search.dispatch import Search
-from gpu_sfinch.search.space import NONE, Space, settle
+from gpu_sfinch.search.space import NONE, settle_pairs
 from gpu_sfinch.update import steps
 from gpu_sfinch.update.centroids import sum_small_on_all_cores
 from gpu_sfinch.update.exact_sum import Accumulators
 from gpu_sfinch.update.level import Level, roomy
 from gpu_sfinch.update.lineage import Lineage
 from gpu_sfinch.update.rows import Rows
-
-Answer = Callable[[int], None]  # stands in for the search of the level at some depth
 
 
 @dataclass(frozen=True)
@@ -49,7 +45,6 @@ class Engine:
         self.rows, self.lineage = Rows(self.levels[0]), Lineage()
         self._progress = progress = steps.Progress()
         progress.rows, progress.lineage = self.rows, self.lineage
-        progress.keeps_history, progress.searches_inline = not settings.once, True
         self._to_restore: tuple[Skeleton, np.ndarray] | None = None
 
     @property
@@ -70,11 +65,17 @@ class Engine:
         finally:
             counts[:] = before
 
-    def fit(self, slots: np.ndarray, answer: Answer | None = None) -> None:
-        """Cluster the points that the engine was made with. Row ``i`` is in ``slots[i]``."""
-        self.rows.adopt(np.arange(len(slots)), slots)
-        self._progress.step, self._progress.searches_inline = steps.ASK, answer is None
-        self._run(answer)
+    def partitions(self, slots: np.ndarray) -> list[Partition]:
+        """A copy of every level, given the slots of the live rows in order of arrival."""
+        found = []
+        for depth in range(len(self.cluster_counts())):
+            below, level = self.levels[depth : depth + 2]
+            order = level.live_slots()
+            members = _ranks(order)[below.nodes["parent"][slots]]
+            sums = take(level.space.points.values, order)
+            found.append(Partition(members, sums, level.nodes["count"][order]))
+            slots = order
+        return found
 
     def insert(self, points: Points, count: int) -> None:
         """Add the first ``count`` points, all or none."""
@@ -120,7 +121,7 @@ class Engine:
         ]
         nodes = [level.nodes for level in self.levels[: len(orders)]]
         links = [
-            ranks(order)[level["link"][order]] for level, order in zip(nodes, orders, strict=True)
+            _ranks(order)[level["link"][order]] for level, order in zip(nodes, orders, strict=True)
         ]
         cluster_ids = [
             level["cluster_id"][order] for level, order in zip(nodes[1:], orders[1:], strict=True)
@@ -137,13 +138,13 @@ class Engine:
         self.rows.n_incoming = self.rows.n_leaving = 0
         self.rows.adopt(skeleton.row_ids, slots)
         progress.step, progress.depth = steps.ASK, 0
-        progress.keeps_history = progress.searches_inline = False
-        self._run(lambda depth: _recall(self.levels[depth], skeleton.links[depth]))
+        progress.is_restoring = True
+        self._run(skeleton)
         for level, cluster_ids in zip(self.levels[1:], skeleton.cluster_ids, strict=False):
             level.nodes["cluster_id"][level.live_slots()] = cluster_ids
-        progress.keeps_history = progress.searches_inline = True
+        progress.is_restoring = False
 
-    def _run(self, answer: Answer | None = None) -> None:
+    def _run(self, known: Skeleton | None = None) -> None:
         progress = self._progress
         while request := steps.advance(progress):
             depth = progress.depth
@@ -157,10 +158,10 @@ class Engine:
                 sum_small_on_all_cores(self.levels[depth])
             elif request == steps.ROOM_FOR_LINEAGE:
                 self.lineage.reserve(self.levels[depth])
-            elif answer is None:
+            elif known is None:
                 self.searches[depth].run()
             else:
-                answer(depth)
+                _recall(self.levels[depth], known.links[depth])
 
     def _upkeep(self) -> None:
         if self._accumulators.n_refused:
@@ -184,7 +185,7 @@ class Engine:
         self.levels.append(level)
 
 
-def ranks(order: np.ndarray) -> np.ndarray:
+def _ranks(order: np.ndarray) -> np.ndarray:
     """For each slot, its place in ``order``; and `NONE` for `NONE`."""
     places = np.full(order.max(initial=0) + 2, NONE, np.int32)
     places[order] = np.arange(len(order))
@@ -209,12 +210,3 @@ def _recall(level: Level, links: np.ndarray) -> None:
     settle_pairs(space, order[links != NONE], order[links[links != NONE]])
     if space.n_present > 1 and np.any(space.nodes["neighbor"][space.present_slots()] == NONE):
         raise ValueError("a node has no link")
-
-
-@entry
-def settle_pairs(space: Space, slots: Slots, targets: Slots) -> None:
-    """Offers go both ways, so whatever the pairs are, the only cycles are mutual pairs."""
-    for at in range(len(slots)):
-        slot, target = slots[at], targets[at]
-        if slot != target and space.nodes[slot].present and space.nodes[target].present:
-            settle(space, slot, space, target, True)

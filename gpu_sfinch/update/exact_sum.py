@@ -4,19 +4,24 @@ A sum is held as an *expansion*: a table whose rows, the terms, add up to it exa
 added to the first term, the rounding error of that to the second, and so on until none is left.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gpu_sfinch.metric import CHUNK, Points, load_values
 from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.intrinsics import stack_array
-from gpu_sfinch.runtime.jit import compiled, entry, inlined
+from gpu_sfinch.runtime.jit import compiled, entry, generic, inlined
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.structs import Struct, aligned_zeros
-from gpu_sfinch.runtime.types import FloatCube, Floats, FloatTable, Int64s, Slots
+from gpu_sfinch.runtime.threads import run_chunks
+from gpu_sfinch.runtime.types import FloatCube, Floats, FloatTable, Int32s, Int64s, Slots
 from gpu_sfinch.search.space import NONE
 
 # Each term of a sum of 2**30 vectors is 23 bits below the last, and values span 1,440 bits.
 MAX_TERMS = 72
+FEW_SLOTS = 32  # so many can be read side by side, a chunk of each at a time
+CHUNK_VALUES = 1 << 17  # in the sums that one thread makes at a time
 
 
 class Accumulators(Struct):
@@ -53,6 +58,14 @@ class Accumulators(Struct):
         self.n_refused = 0
 
 
+@generic
+def _two_sum(one: Any, other: Any) -> tuple[Any, Any]:
+    """The rounded sum of two floats or vectors, and exactly what the rounding lost."""
+    total = one + other
+    absorbed = total - one
+    return total, (one - (total - absorbed)) + (other - absorbed)
+
+
 @compiled
 def accumulate(terms: FloatTable, points: Points, slot: int, sign: float) -> int:
     """Add, or subtract, a slot's stored values. Returns the number of terms that it took.
@@ -63,11 +76,8 @@ def accumulate(terms: FloatTable, points: Points, slot: int, sign: float) -> int
     for column in range(0, points.width, CHUNK):
         carry, term = load_values(points, slot, column, CHUNK) * sign, 0
         while True:
-            held = simd.load(terms, term * stride + column, CHUNK)
-            total = held + carry
+            total, carry = _two_sum(simd.load(terms, term * stride + column, CHUNK), carry)
             simd.store(terms, term * stride + column, total)
-            absorbed = total - held
-            carry = (held - (total - absorbed)) + (carry - absorbed)
             term += 1
             if not simd.differs(carry, 0.0):
                 break
@@ -84,13 +94,10 @@ def _round_column(terms: FloatTable, column: int) -> float:
     for term in range(len(terms)):  # make the parts ascend, with no bits in common
         carry, n_kept = terms[term, column], 0
         for part in parts[:n_parts]:
-            total = part + carry
-            absorbed = total - part
-            error = (part - (total - absorbed)) + (carry - absorbed)
+            carry, error = _two_sum(part, carry)
             if error != 0:
                 parts[n_kept] = error
                 n_kept += 1
-            carry = total
         parts[n_kept], n_parts = carry, n_kept + 1
     total = 0.0
     for at in range(n_parts - 1, -1, -1):
@@ -129,11 +136,32 @@ def _expand(accumulators: Accumulators, points: Points, slots: Slots) -> int:
 
 
 @compiled
-def sum_slots(accumulators: Accumulators, points: Points, slots: Slots, out: Floats) -> int:
+def sum_into_scratch(accumulators: Accumulators, points: Points, slots: Slots, out: Floats) -> int:
     """Sum some slots' values. The expansion stays in the scratch; returns its number of terms."""
     n_terms = max(2, _expand(accumulators, points, slots))
     round_terms(accumulators.scratch[:n_terms], out)
     return n_terms
+
+
+@inlined
+def _sum_in_two_terms(points: Points, slots: Slots, out: Floats) -> bool:
+    """Keep the expansion in registers. False if two terms were too few, which is rare."""
+    lost = 0
+    for column in range(0, points.width, CHUNK):
+        first, second = load_values(points, slots[0], column, CHUNK), simd.splat(0.0, CHUNK)
+        for at in range(1, len(slots)):
+            first, carry = _two_sum(first, load_values(points, slots[at], column, CHUNK))
+            second, carry = _two_sum(second, carry)
+            lost |= simd.differs(carry, 0.0)
+        simd.store_floats(out, column, points.width - column, first + second)
+    return lost == 0
+
+
+@compiled
+def sum_slots(accumulators: Accumulators, points: Points, slots: Slots, out: Floats) -> None:
+    """Sum some slots' values exactly, and round once."""
+    if not (0 < len(slots) <= FEW_SLOTS and _sum_in_two_terms(points, slots, out)):
+        clear_scratch(accumulators, sum_into_scratch(accumulators, points, slots, out))
 
 
 @compiled
@@ -165,24 +193,38 @@ def release(accumulators: Accumulators, accumulator: int) -> None:
 
 @entry
 def _sum_runs(
-    accumulators: Accumulators, points: Points, slots: Slots, ends: Int64s, sums: FloatTable
+    accumulators: Accumulators, points: Points, slots: Slots, edges: Int64s, sums: FloatTable
 ) -> None:
-    for run in range(len(ends)):
-        start = ends[run - 1] if run else 0
-        clear_scratch(
-            accumulators, sum_slots(accumulators, points, slots[start : ends[run]], sums[run])
-        )
+    for run in range(len(sums)):
+        sum_slots(accumulators, points, slots[edges[run] : edges[run + 1]], sums[run])
+
+
+@entry
+def _sort_by_counting(labels: Int32s, edges: Int64s, slots: Slots) -> None:
+    """``edges`` comes with each run's end, and is left with its start."""
+    for slot in range(len(labels) - 1, -1, -1):
+        edges[labels[slot]] -= 1
+        slots[edges[labels[slot]]] = slot
 
 
 def _runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.argsort(labels).astype(np.int32), np.cumsum(np.bincount(labels))
+    """The slots in order of label, and the edges between the labels' runs."""
+    sizes = np.bincount(labels)
+    slots, edges = np.empty(len(labels), np.int32), np.full(len(sizes) + 1, len(labels))
+    sizes.cumsum(out=edges[:-1])
+    _sort_by_counting(np.require(labels, np.int32, ["C", "W"]), edges, slots)
+    return slots, edges
 
 
 def sum_groups(points: Points, labels: np.ndarray) -> np.ndarray:
     """For labels 0, 1, ..., the exact sum of the values that have that label, rounded once."""
-    slots, ends = _runs(labels)
-    sums = zeros((len(ends), points.width))
-    _sum_runs(Accumulators(points.width), points, slots, ends, sums)
+    slots, edges = _runs(labels)
+    sums = zeros((len(edges) - 1, points.width))
+
+    def sum_chunk(start: int, stop: int) -> None:
+        _sum_runs(Accumulators(points.width), points, slots, edges[start:], sums[start:stop])
+
+    run_chunks(sum_chunk, len(sums), 16 + CHUNK_VALUES // (points.width + 8))
     return sums
 
 
@@ -191,13 +233,13 @@ def _expand_runs(
     accumulators: Accumulators,
     points: Points,
     slots: Slots,
-    ends: Int64s,
+    edges: Int64s,
     terms: FloatTable,
     owners: Int64s,
 ) -> int:
     n_written = 0
-    for run in range(len(ends)):
-        n_terms = _expand(accumulators, points, slots[ends[run - 1] if run else 0 : ends[run]])
+    for run in range(len(edges) - 1):
+        n_terms = _expand(accumulators, points, slots[edges[run] : edges[run + 1]])
         for term in range(n_terms):
             for column in range(points.width):
                 terms[n_written, column] = accumulators.scratch[term, column]

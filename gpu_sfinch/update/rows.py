@@ -4,15 +4,14 @@ from weakref import WeakSet
 
 import numpy as np
 
+from gpu_sfinch.copies import PointSet, hash_point
 from gpu_sfinch.metric import NORM, STORAGE, WEIGHT, Points, value_at
 from gpu_sfinch.runtime.jit import compiled, entry, inlined
 from gpu_sfinch.runtime.structs import Struct
 from gpu_sfinch.runtime.types import Int64s, Slots
 from gpu_sfinch.search.space import NONE
 from gpu_sfinch.update import twins
-from gpu_sfinch.update.exact_sum import Accumulators
 from gpu_sfinch.update.level import FREE, Level, create, destroy, has_room, take_slot
-from gpu_sfinch.update.twins import Twins
 from gpu_sfinch.validation import MAX_ROWS, narrowest_itemsize
 
 NO_WINDOW = 2 * MAX_ROWS
@@ -22,7 +21,7 @@ class Rows(Struct):
     """The row level, the order in which its rows arrived, and the change to make next."""
 
     level: Level
-    twins: Twins
+    heads: PointSet
     window: int
     next_id: int
     arrival_ids: Int64s  # ascending from `oldest` to `n_arrivals`; some may have left
@@ -38,7 +37,7 @@ class Rows(Struct):
 
     def __init__(self, level: Level) -> None:
         super().__init__()
-        self.level, self.twins, self.window = level, Twins(level), NO_WINDOW
+        self.level, self.heads, self.window = level, PointSet(level.space.points), NO_WINDOW
         self.arrival_ids, self.arrival_slots = np.empty(0, np.int64), np.empty(0, np.int32)
         self._readers: WeakSet[object] = WeakSet()
 
@@ -84,31 +83,28 @@ class Rows(Struct):
         if points.values is not stored:
             self._readers.clear()
         self.is_shared = bool(self._readers)
-        if len(self.twins.chains) != level.capacity:
-            self.twins.rebuild()
+        if len(self.heads.chains) != level.capacity:
+            self._enter_heads()
         if self.n_arrivals + n_new > len(self.arrival_ids):
             self._list_arrivals(*self.live(), spare=n_new + level.n_live // 2 + 16)
 
     def adopt(self, ids: np.ndarray, slots: np.ndarray) -> None:
         """Start an update that gives an empty level the rows already stored in ``slots``."""
         level = self.level
-        self.twins.rebuild()
+        self._enter_heads()
         self._list_arrivals(ids, slots, spare=0)
         ids_by_slot = np.full(max(level.space.size, slots.max(initial=NONE) + 1), NONE)
         ids_by_slot[slots] = ids
         _enrol_all(self, ids_by_slot)
 
+    def _enter_heads(self) -> None:
+        self.heads.reset(self.level.space.size)
+        twins.enter_heads(self.level, self.heads)
+
     def _list_arrivals(self, ids: np.ndarray, slots: np.ndarray, spare: int) -> None:
         self.arrival_ids = np.concatenate([ids, np.empty(spare, np.int64)])
         self.arrival_slots = np.concatenate([slots, np.empty(spare, np.int32)], dtype=np.int32)
         self.oldest, self.n_arrivals = 0, len(ids)
-
-
-def first_copies(points: Points) -> np.ndarray:
-    """For each point, the first one that is identical to it."""
-    rows, slots = Rows(Level(points, Accumulators(points.width))), np.arange(len(points.values))
-    rows.adopt(slots, slots)
-    return rows.twins.heads()
 
 
 @inlined
@@ -150,9 +146,9 @@ def _enrol_all(rows: Rows, ids_by_slot: Int64s) -> None:
             level.n_free += 1
         else:
             _create_row(level, slot, ids_by_slot[slot])
-            twins.hash_row(rows.twins, slot)
+            hash_point(rows.heads, slot)
     for slot in rows.arrival_slots[: rows.n_arrivals]:
-        twins.arrive(rows.twins, slot)
+        twins.arrive(level, rows.heads, slot)
 
 
 @compiled
@@ -172,7 +168,7 @@ def _store(source: Points, row: int, stored: Points, slot: int) -> None:
 
 @compiled
 def _drop(rows: Rows, slot: int) -> None:
-    twins.leave(rows.twins, slot)
+    twins.leave(rows.level, rows.heads, slot)
     destroy(rows.level, slot)
 
 
@@ -203,8 +199,8 @@ def admit(rows: Rows) -> bool:
         slot, row_id = take_slot(level), rows.next_id + row
         _store(rows.incoming, row, stored, slot)
         _create_row(level, slot, row_id)
-        twins.hash_row(rows.twins, slot)
-        twins.arrive(rows.twins, slot)
+        hash_point(rows.heads, slot)
+        twins.arrive(level, rows.heads, slot)
         rows.arrival_ids[rows.n_arrivals], rows.arrival_slots[rows.n_arrivals] = row_id, slot
         rows.n_arrivals += 1
     return True

@@ -25,8 +25,7 @@ class Progress(Struct):
 
     rows: Rows
     lineage: Lineage
-    keeps_history: bool
-    searches_inline: bool
+    is_restoring: bool  # links and cluster ids are known, so nothing is searched or traced
     is_open: bool
     depth: int
     step: int
@@ -38,7 +37,7 @@ def _advance_level(progress: Progress, level: Level) -> int:
     if progress.step == ASK:
         open_queries(level)
         progress.step = RELINK
-        if not (progress.searches_inline and search_inline(level.space)):
+        if progress.is_restoring or not search_inline(level.space):
             return SEARCH
     if progress.step == RELINK:
         relink(level)
@@ -57,7 +56,7 @@ def _advance_level(progress: Progress, level: Level) -> int:
     if progress.step == RESTORE_SUMS:
         restore_sums(level)
         progress.step = TRACE
-    if progress.keeps_history and not lineage.trace(progress.lineage, level, progress.depth):
+    if not (progress.is_restoring or lineage.trace(progress.lineage, level, progress.depth)):
         return ROOM_FOR_LINEAGE
     return DONE
 
@@ -85,7 +84,7 @@ def advance(progress: Progress) -> int:
     while address_of(level):
         commit(level)
         level = level.upper
-    if progress.keeps_history:
+    if not progress.is_restoring:
         lineage.commit(log)
     rows.next_id += rows.n_incoming
     rows.n_incoming = rows.n_leaving = 0

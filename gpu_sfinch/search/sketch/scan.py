@@ -27,6 +27,7 @@ from gpu_sfinch.search.space import (
     FOR_REVERSE,
     NONE,
     Space,
+    add_counts,
     own_slot,
     settle,
 )
@@ -276,6 +277,4 @@ def _report(sketch: Sketch, work: Workspace) -> None:
     cycles = settled * (100 + sketch.space.points.width) + checked * (40 + sketch.n_fine // 4)
     atomic_add(sketch.wear, 0, cycles)
     counts[BOUNDS], counts[_FINE_CHECKS] = counts[BOUNDS] + checked, 0
-    for purpose in range(len(counts)):
-        atomic_add(sketch.space.counts, purpose, counts[purpose])
-        counts[purpose] = 0
+    add_counts(sketch.space, counts)

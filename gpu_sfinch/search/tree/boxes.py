@@ -1,68 +1,74 @@
-"""Boxes as a tree's bounds. A branch holds its items' by column, and tests them all at once."""
+"""Boxes as a tree's bounds. A box's reach is the greatest of the nodes in it."""
 
-import numpy as np
-
-from gpu_sfinch.metric import CHUNK, read_point
 from gpu_sfinch.runtime import simd
-from gpu_sfinch.runtime.intrinsics import stack_array
 from gpu_sfinch.runtime.jit import compiled, inlined
 from gpu_sfinch.runtime.types import Floats
-from gpu_sfinch.search.space import reach
-from gpu_sfinch.search.tree.layout import FAN_OUT, SLACK, TINY, Tree
-
-MAX_WIDTH = 32 * CHUNK
+from gpu_sfinch.search.tree.layout import (
+    COORDINATES,
+    FAN_OUT,
+    REACH,
+    Lanes,
+    Tree,
+    greatest,
+    least,
+    lowered,
+    row_of,
+    used_lanes,
+)
 
 
 @inlined
-def probe(tree: Tree, branch: int, point: Floats, lower: Floats) -> int:
-    """Bound the squared distance to each item from below; return those whose reach it is in."""
-    box, width = tree.boxes[branch], tree.space.points.width
+def gaps_to(tree: Tree, branch: int, low: Floats, high: Floats) -> Lanes:
+    """Lower bounds on the squared distances from a box to each box in a branch."""
     total = simd.splat(0.0, FAN_OUT)
-    if tree.branches[branch].is_leaf:
-        for column in range(width):
-            gap = simd.load(box, (1 + column) * FAN_OUT, FAN_OUT) - point[column]
-            total = simd.multiply_add(total, gap, gap)
-    else:
-        for column in range(width):
-            below = simd.load(box, (1 + column) * FAN_OUT, FAN_OUT) - point[column]
-            above = point[column] - simd.load(box, (1 + width + column) * FAN_OUT, FAN_OUT)
-            gap = simd.maximum(simd.maximum(below, above), 0.0)
-            total = simd.multiply_add(total, gap, gap)
-    total = total * (1 - SLACK) - TINY * TINY
-    simd.store(lower, 0, total)
-    return simd.at_most(total, simd.load(box, 0, FAN_OUT))
+    for column in range(tree.width):
+        below = row_of(tree, branch, COORDINATES + column) - high[column]
+        above = low[column] - row_of(tree, branch, COORDINATES + tree.width + column)
+        gaps = simd.maximum(simd.maximum(below, above), 0.0)
+        total = simd.multiply_add(total, gaps, gaps)
+    return lowered(total)
+
+
+@inlined
+def probe(tree: Tree, branch: int, point: Floats) -> tuple[Lanes, int]:
+    """Lower bounds on the squared distances to the items, and those whose reach it is in."""
+    lower = gaps_to(tree, branch, point, point)
+    return lower, simd.at_most(lower, row_of(tree, branch, REACH))
+
+
+@inlined
+def _to_high(tree: Tree, branch: int) -> int:
+    """How many rows below the low corners the high ones are. A point is both."""
+    return 0 if tree.branches[branch].is_leaf else tree.width
 
 
 @compiled
-def cover(tree: Tree, branch: int, lane: int, moved: bool) -> bool:
-    """Bring one item's reach up to date, and its box if it ``moved``. Say whether they changed."""
-    box, item, width = tree.boxes[branch], tree.items[branch, lane], tree.space.points.width
-    if tree.branches[branch].is_leaf:
-        box[0, lane] = reach(tree.space, item)
-        if moved:
-            point = stack_array(MAX_WIDTH, np.float64)
-            read_point(tree.space.points, item, point)
-            for column in range(width):
-                box[1 + column, lane] = point[column]
-        return True
-    inner, used = tree.boxes[item], (1 << tree.branches[item].count) - 1
-    to_high = 0 if tree.branches[item].is_leaf else width
-    farthest = simd.fold_max(simd.select(used, simd.load(inner, 0, FAN_OUT), -1.0))
-    changed = farthest != box[0, lane]
-    box[0, lane] = farthest
-    for row in range(1, 1 + width * moved):
-        low = simd.fold_min(simd.select(used, simd.load(inner, row * FAN_OUT, FAN_OUT), np.inf))
-        highs = simd.load(inner, (row + to_high) * FAN_OUT, FAN_OUT)
-        high = simd.fold_max(simd.select(used, highs, -np.inf))
-        changed |= (low != box[row, lane]) | (high != box[row + width, lane])
-        box[row, lane], box[row + width, lane] = low, high
-    return changed
+def fit(tree: Tree, branch: int) -> None:
+    """Shrink a branch's box onto its items."""
+    header, used = tree.branches[branch], used_lanes(tree, branch)
+    outer, to_high = tree.bounds[header.up], _to_high(tree, branch)
+    outer[REACH, header.lane] = greatest(used, row_of(tree, branch, REACH))
+    for row in range(COORDINATES, COORDINATES + tree.width):
+        outer[row, header.lane] = least(used, row_of(tree, branch, row))
+        outer[row + tree.width, header.lane] = greatest(used, row_of(tree, branch, row + to_high))
 
 
 @inlined
-def position(tree: Tree, branch: int, lane: int, column: int) -> float:
-    """One coordinate of an item's middle."""
-    low = tree.boxes[branch, 1 + column, lane]
-    if tree.branches[branch].is_leaf:
-        return low
-    return (low + tree.boxes[branch, 1 + tree.space.points.width + column, lane]) / 2
+def stretch(tree: Tree, branch: int, lane: int) -> bool:
+    """Make a branch's box hold one item's. Say whether it had to grow."""
+    header, inner, to_high = tree.branches[branch], tree.bounds[branch], _to_high(tree, branch)
+    outer, own = tree.bounds[header.up], header.lane
+    grows = inner[REACH, lane] > outer[REACH, own]
+    for row in range(COORDINATES, COORDINATES + tree.width):
+        grows |= inner[row, lane] < outer[row, own]
+        grows |= inner[row + to_high, lane] > outer[row + tree.width, own]
+    if grows:
+        fit(tree, branch)
+    return grows
+
+
+@inlined
+def middles(tree: Tree, branch: int, column: int) -> Lanes:
+    """One coordinate of the middle of each item, doubled."""
+    row = COORDINATES + column
+    return row_of(tree, branch, row) + row_of(tree, branch, row + _to_high(tree, branch))

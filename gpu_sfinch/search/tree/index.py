@@ -5,26 +5,28 @@ from functools import partial
 
 import numpy as np
 
+from gpu_sfinch.metric import Points
 from gpu_sfinch.runtime.jit import Hook
 from gpu_sfinch.runtime.threads import run_chunks
 from gpu_sfinch.search.kd_order import kd_order
 from gpu_sfinch.search.space import NONE, Space
-from gpu_sfinch.search.tree import upkeep, walk
-from gpu_sfinch.search.tree.layout import FAN_OUT, MAX_DEPTH, Tree
+from gpu_sfinch.search.tree import leaf_walk, packing, upkeep, walk
+from gpu_sfinch.search.tree.layout import FAN_OUT, MAX_DEPTH, MAX_WIDTH, Tree
 
 _INLINE_WORK = 1 << 11  # queries times columns; more is worth the other cores
+_CHUNK_WORK = 1 << 12
 _ORDERED_COLUMNS = 16
 
 
 @Hook
 def _hook(tree: Tree) -> bool:
     space = tree.space
-    if space.n_queries > 8 + _INLINE_WORK // space.points.width:
+    if space.n_queries > 8 and (space.n_queries - 8) * tree.width > _INLINE_WORK:
         return False
     if not upkeep.sync(tree):
-        tree.space.hook = 0
+        space.hook = 0
         return False
-    walk.search(tree, space, space.queries[: space.n_queries])
+    walk.walk_all(tree, space, space.queries[: space.n_queries], space.counts)
     return True
 
 
@@ -38,21 +40,23 @@ class TreeIndex:
     def __init__(
         self, space: Space, slots: np.ndarray, ancestors: Sequence[np.ndarray] | None
     ) -> None:
-        self._space = space
-        order = kd_order(_ordering_coordinates(space, slots), FAN_OUT)
+        self._space, points = space, space.points
+        ordering = points.coordinates(slots, _widest_columns(points, slots, _ORDERED_COLUMNS))
+        order, seams = kd_order(ordering, FAN_OUT), np.zeros(len(slots), np.uint8)
+        del ordering
         if ancestors:
-            order = order[np.lexsort([clusters[order] for clusters in ancestors])]
-        self._order: np.ndarray | None = slots[order]
-        tiers = _tiers([clusters[order] for clusters in ancestors or ()], len(slots))
+            order, seams = packing.by_cluster(order, ancestors)
+        tiers = list(packing.tiers(seams))
         n_branches = sum(len(edges) - 1 for edges in tiers)
         capacity = n_branches + len(slots) // 4 + 2 * MAX_DEPTH
-        self._tree = tree = Tree(space, ancestors is not None, capacity)
-        items = self._order
+        columns = _widest_columns(points, slots, MAX_WIDTH)
+        self._tree = tree = Tree(space, columns, ancestors is not None, capacity)
+        self._order: np.ndarray | None = slots[order]
+        self._n_leaves, items = len(tiers[0]) - 1, self._order
         for height, edges in enumerate(tiers):
             first, count = tree.n_branches, len(edges) - 1
             members, items = items, np.arange(first, first + count, dtype=np.int32)
-            chunk = count if tree.spherical else 1024  # spheres count their distances, unlocked
-            run_chunks(partial(upkeep.pack, tree, members, edges, height == 0, items), count, chunk)
+            run_chunks(partial(upkeep.pack, tree, members, edges, height == 0, items), count, 1024)
             tree.n_branches += count
         tree.root = items[0]
         tree.n_strays = int(np.sum(ancestors[0] == NONE)) if ancestors else 0
@@ -65,42 +69,26 @@ class TreeIndex:
         return upkeep.sync(self._tree)
 
     def search(self, askers: Space) -> None:
-        queries = askers.queries[: askers.n_queries]
+        tree, queries = self._tree, askers.queries[: askers.n_queries]
+        chunk = 1 + _CHUNK_WORK // tree.width
         if askers is self._space and self._order is not None and len(queries) == len(self._order):
+            is_whole = tree.width == askers.points.width
+            if is_whole and askers.k == 1 and len(queries) > 1 and not tree.spherical:
+                run_chunks(
+                    partial(leaf_walk.search, tree), self._n_leaves, chunk // 4, "neighbours"
+                )
+                return
             queries = self._order  # neighbouring queries walk the same branches
-        chunk = 1 + (1 << 12) // self._space.points.width
         run_chunks(
-            lambda start, stop: walk.search(self._tree, askers, queries[start:stop]),
+            lambda start, stop: walk.search(tree, askers, queries[start:stop]),
             len(queries),
             chunk,
             "neighbours",
         )
 
 
-def _ordering_coordinates(space: Space, slots: np.ndarray) -> np.ndarray:
-    points = space.points
-    if points.width <= _ORDERED_COLUMNS:
-        return points.coordinates(slots)
+def _widest_columns(points: Points, slots: np.ndarray, most: int) -> np.ndarray:
+    if points.width <= most:
+        return np.arange(points.width)
     spread = points.coordinates(slots[:: 1 + len(slots) // 64]).std(axis=0)
-    return points.coordinates(slots, np.argsort(spread)[-_ORDERED_COLUMNS:])
-
-
-def _tiers(ancestors: list[np.ndarray], n_nodes: int) -> list[np.ndarray]:
-    """For each height of the tree, the edges between the runs of items that share a branch."""
-    tiers: list[np.ndarray] = []
-    firsts = np.arange(n_nodes)  # each item's first node
-    for clusters in ancestors:
-        while True:
-            labels = clusters[firsts]
-            opens_cluster = np.r_[True, labels[1:] != labels[:-1]]
-            if tiers and opens_cluster.all():
-                break
-            at = np.arange(len(firsts))
-            starts = np.flatnonzero((at - np.maximum.accumulate(at * opens_cluster)) % FAN_OUT == 0)
-            tiers.append(np.r_[starts, len(firsts)])
-            firsts = firsts[starts]
-    n_items = len(firsts)
-    while n_items > 1 or not tiers:
-        tiers.append(np.append(np.arange(0, n_items, FAN_OUT), n_items))
-        n_items = len(tiers[-1]) - 1
-    return tiers
+    return np.sort(np.argsort(spread)[-most:])

@@ -1,84 +1,104 @@
 """Nested hyperspheres as a tree's bounds, after Ushiana, Fujiwara and Shiokawa.
 
 Each branch has one centre and two radii. The first sphere holds the points below the branch, and
-prunes the neighbour search (Algorithm 1). The second holds their neighbour balls, and prunes the
-reverse search (Algorithm 2). A change only stretches spheres; one is made tight again after as many
-changes as it has items.
+prunes the neighbour search (Algorithm 1). The second, its reach, holds their neighbour balls, and
+prunes the reverse search (Algorithm 2).
 """
 
 import numpy as np
 
-from gpu_sfinch.metric import coordinate, distance
+from gpu_sfinch.runtime import simd
+from gpu_sfinch.runtime.intrinsics import lowest_bit, stack_array
 from gpu_sfinch.runtime.jit import compiled, inlined
 from gpu_sfinch.runtime.types import Floats
-from gpu_sfinch.search.space import FOR_INDEX, Space, reach
-from gpu_sfinch.search.tree.layout import SLACK, TINY, Tree
+from gpu_sfinch.search.space import FOR_INDEX
+from gpu_sfinch.search.tree.layout import (
+    COORDINATES,
+    FAN_OUT,
+    MAX_WIDTH,
+    REACH,
+    SLACK,
+    TINY,
+    Lanes,
+    Tree,
+    greatest,
+    row_of,
+    squares_to,
+    used_lanes,
+)
 
-_POINTS, _BALLS = 0, 1
-
-
-@compiled
-def probe(tree: Tree, branch: int, askers: Space, query: int, lower: Floats, floor: float) -> int:
-    """Bound the squared distance to each item from below; return those whose reach it is in.
-
-    A leaf's items are points, for which the branch's own bound, ``floor``, is all there is.
-    """
-    if tree.branches[branch].is_leaf:
-        for lane in range(tree.branches[branch].count):
-            lower[lane] = floor
-        return -1
-    within = 0
-    for lane in range(tree.branches[branch].count):
-        item = tree.items[branch, lane]
-        apart = np.sqrt(distance(askers.points, query, tree.centers, item)) * (1 - SLACK)
-        gap = max(apart - tree.radii[item, _POINTS], 0.0)
-        lower[lane] = gap * gap
-        within |= (1 << lane) * (apart <= tree.radii[item, _BALLS])
-    return within
+_CENTERING_STEPS = 4
 
 
 @inlined
-def position(tree: Tree, branch: int, lane: int, column: int) -> float:
-    """One coordinate of an item's centre."""
-    points = tree.space.points if tree.branches[branch].is_leaf else tree.centers
-    return coordinate(points, tree.items[branch, lane], column)
+def probe(tree: Tree, branch: int, point: Floats) -> tuple[Lanes, int]:
+    """Lower bounds on the squared distances to the items, and those whose reach it is in.
+
+    Inside a sphere the bound is negative, the more so the deeper, which orders the visits.
+    """
+    apart = simd.sqrt(squares_to(tree, branch, point)) * (1 - SLACK)
+    gaps = apart - row_of(tree, branch, COORDINATES + tree.width)
+    return gaps * simd.maximum(gaps, 0.0 - gaps), simd.at_most(apart, row_of(tree, branch, REACH))
 
 
-@compiled
-def _stretch(tree: Tree, branch: int, lane: int) -> bool:
-    item, radii = tree.items[branch, lane], tree.radii[branch]
+@inlined
+def _radii(tree: Tree, branch: int) -> tuple[Lanes, Lanes]:
+    """Both of each item's. A point has only its neighbour ball."""
+    reaches = row_of(tree, branch, REACH)
     if tree.branches[branch].is_leaf:
-        points, radius, ball = tree.space.points, 0.0, np.sqrt(max(reach(tree.space, item), 0.0))
-    else:
-        points, radius, ball = tree.centers, tree.radii[item, _POINTS], tree.radii[item, _BALLS]
-    apart = np.sqrt(distance(points, item, tree.centers, branch)) + TINY
-    tree.space.counts[FOR_INDEX] += 1
-    radius, ball = (apart + radius) * (1 + SLACK), (apart + ball) * (1 + SLACK)
-    changed = radius > radii[_POINTS] or ball > radii[_BALLS]
-    radii[_POINTS], radii[_BALLS] = max(radii[_POINTS], radius), max(radii[_BALLS], ball)
-    return changed
+        return simd.splat(0.0, FAN_OUT), simd.sqrt(simd.maximum(reaches, 0.0))
+    return row_of(tree, branch, COORDINATES + tree.width), reaches
+
+
+@inlined
+def _from_center(tree: Tree, branch: int, center: Floats) -> Lanes:
+    tree.space.counts[FOR_INDEX] += tree.branches[branch].count
+    return simd.sqrt(squares_to(tree, branch, center))
+
+
+@inlined
+def _enclose(tree: Tree, branch: int, center: Floats) -> None:
+    """Give a branch the smallest spheres around ``center`` that hold its items'."""
+    header, used = tree.branches[branch], used_lanes(tree, branch)
+    outer, (radii, reaches) = tree.bounds[header.up], _radii(tree, branch)
+    apart = _from_center(tree, branch, center) + TINY
+    outer[COORDINATES + tree.width, header.lane] = greatest(used, apart + radii) * (1 + SLACK)
+    outer[REACH, header.lane] = greatest(used, apart + reaches) * (1 + SLACK)
 
 
 @compiled
-def tighten(tree: Tree, branch: int) -> None:
-    """Centre a branch's spheres on its items, and shrink them onto them."""
-    count = tree.branches[branch].count
-    for column in range(tree.centers.width):
-        total = 0.0
-        for lane in range(count):
-            total += position(tree, branch, lane, column)
-        tree.centers.as_float64[branch, column] = total / count
-    tree.radii[branch, _POINTS] = tree.radii[branch, _BALLS] = 0.0
-    tree.branches[branch].wear = 0
-    for lane in range(count):
-        _stretch(tree, branch, lane)
+def fit(tree: Tree, branch: int) -> None:
+    """Centre a branch's spheres anew: on its items' mean, and then towards the farthest."""
+    header, used = tree.branches[branch], used_lanes(tree, branch)
+    center, radii = stack_array(MAX_WIDTH, np.float64), _radii(tree, branch)[0]
+    for column in range(tree.width):
+        coordinates = simd.select(used, row_of(tree, branch, COORDINATES + column), 0.0)
+        center[column] = simd.fold_sum(coordinates) / header.count
+    for step in range(_CENTERING_STEPS):
+        extents = _from_center(tree, branch, center) + radii
+        lane = lowest_bit(used & simd.at_most(0.0 - extents, -greatest(used, extents)))
+        for column in range(tree.width):
+            center[column] += (tree.bounds[branch, COORDINATES + column, lane] - center[column]) / (
+                step + 4
+            )
+    for column in range(tree.width):
+        tree.bounds[header.up, COORDINATES + column, header.lane] = center[column]
+    _enclose(tree, branch, center)
 
 
 @compiled
-def cover(tree: Tree, branch: int, lane: int) -> bool:
-    """Make a branch's spheres hold one item's. Say whether they changed."""
-    tree.branches[branch].wear += 1
-    if tree.branches[branch].wear <= tree.branches[branch].count:
-        return _stretch(tree, branch, lane)
-    tighten(tree, branch)
-    return True
+def stretch(tree: Tree, branch: int) -> bool:
+    """Make a branch's spheres hold its items', about the same centre. Say whether they grew."""
+    header, center = tree.branches[branch], stack_array(MAX_WIDTH, np.float64)
+    outer, own = tree.bounds[header.up], header.lane
+    for column in range(tree.width):
+        center[column] = outer[COORDINATES + column, own]
+    radius, reach = outer[COORDINATES + tree.width, own], outer[REACH, own]
+    _enclose(tree, branch, center)
+    return (outer[COORDINATES + tree.width, own] > radius) | (outer[REACH, own] > reach)
+
+
+@inlined
+def middles(tree: Tree, branch: int, column: int) -> Lanes:
+    """One coordinate of the centre of each item."""
+    return row_of(tree, branch, COORDINATES + column)

@@ -1,60 +1,98 @@
-"""Keep a tree valid as nodes come, move and go."""
+"""Keep a tree valid as nodes come, move and go.
+
+A bound only has to be valid, so a change mostly just checks that the branch above still holds it.
+Bounds are made tight again after `_WEAR` changes, and when an item leaves or loses much reach.
+"""
 
 import numpy as np
 
+from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.intrinsics import stack_array
 from gpu_sfinch.runtime.jit import compiled, entry, inlined
 from gpu_sfinch.runtime.types import Int64s, Slots
 from gpu_sfinch.search.kd_order import select
-from gpu_sfinch.search.space import MOVED, NONE, REMOVED
+from gpu_sfinch.search.space import (
+    ANSWERED,
+    BOTH,
+    MOVED,
+    NEAREST,
+    NONE,
+    REMOVED,
+    reach,
+)
 from gpu_sfinch.search.tree import boxes, spheres
-from gpu_sfinch.search.tree.layout import FAN_OUT, MAX_DEPTH, Tree
+from gpu_sfinch.search.tree.layout import (
+    COORDINATES,
+    FAN_OUT,
+    MAX_DEPTH,
+    MAX_WIDTH,
+    REACH,
+    Lanes,
+    Tree,
+    greatest,
+    least,
+    read_position,
+    used_lanes,
+)
 from gpu_sfinch.search.tree.walk import walk
+
+_WEAR = 2 * FAN_OUT
+_SHRUNK = 0.5  # of a reach
+
+
+@inlined
+def _fit(tree: Tree, branch: int) -> None:
+    tree.branches[branch].wear = 0
+    if tree.spherical:
+        spheres.fit(tree, branch)
+    else:
+        boxes.fit(tree, branch)
 
 
 @compiled
-def _cover_upwards(tree: Tree, branch: int, lane: int, moved: bool) -> None:
-    """Bring the bounds up to date from one item towards the root, as far as they change."""
-    while branch != NONE and (
-        spheres.cover(tree, branch, lane)
-        if tree.spherical
-        else boxes.cover(tree, branch, lane, moved)
-    ):
-        branch, lane = tree.branches[branch].up, tree.branches[branch].lane
+def _cover_upwards(tree: Tree, branch: int, lane: int, shrank: bool) -> None:
+    """An item's bound changed: bring those above it up to date, as far as they need it."""
+    while branch != tree.root:
+        header = tree.branches[branch]
+        header.wear += 1
+        if shrank or header.wear > _WEAR:
+            before = tree.bounds[header.up, REACH, header.lane]
+            _fit(tree, branch)
+            shrank = tree.bounds[header.up, REACH, header.lane] < _SHRUNK * before
+        elif not (
+            spheres.stretch(tree, branch) if tree.spherical else boxes.stretch(tree, branch, lane)
+        ):
+            return
+        branch, lane = header.up, header.lane
+
+
+@inlined
+def _write_position(tree: Tree, leaf: int, lane: int, slot: int) -> None:
+    point = stack_array(MAX_WIDTH, np.float64)
+    read_position(tree, tree.space.points, slot, point)
+    for column in range(tree.width):
+        tree.bounds[leaf, COORDINATES + column, lane] = point[column]
 
 
 @compiled
 def _seat(tree: Tree, branch: int, lane: int, item: int) -> None:
+    """Put an item in a lane, with a tight bound."""
     tree.items[branch, lane] = item
     if tree.branches[branch].is_leaf:
         tree.space.nodes[item].place = branch * FAN_OUT + lane + 1
+        tree.bounds[branch, REACH, lane] = reach(tree.space, item)
+        _write_position(tree, branch, lane, item)
     else:
         tree.branches[item].up, tree.branches[item].lane = branch, lane
-
-
-@compiled
-def _fill(tree: Tree, branch: int, items: Slots) -> None:
-    """Make these a branch's items, with tight bounds."""
-    tree.branches[branch].count = len(items)
-    for lane in range(len(items)):
-        _seat(tree, branch, lane, items[lane])
-        if not tree.spherical:
-            boxes.cover(tree, branch, lane, True)
-    if tree.spherical:
-        spheres.tighten(tree, branch)
+        _fit(tree, item)
 
 
 @compiled
 def _open_branch(tree: Tree, branch: int, items: Slots, is_leaf: bool) -> None:
-    tree.branches[branch].up, tree.branches[branch].is_leaf = NONE, is_leaf
-    _fill(tree, branch, items)
-
-
-@compiled
-def _new_branch(tree: Tree, items: Slots, is_leaf: bool) -> int:
-    tree.n_branches += 1
-    _open_branch(tree, tree.n_branches - 1, items, is_leaf)
-    return tree.n_branches - 1
+    header = tree.branches[branch]
+    header.up, header.is_leaf, header.count = NONE, is_leaf, len(items)
+    for lane in range(len(items)):
+        _seat(tree, branch, lane, items[lane])
 
 
 @entry
@@ -71,44 +109,66 @@ def pack(
 
 
 @compiled
+def _move(tree: Tree, branch: int, lane: int, target: int, target_lane: int) -> None:
+    """Move an item, with its bound as it is."""
+    item = tree.items[target, target_lane] = tree.items[branch, lane]
+    if tree.branches[branch].is_leaf:
+        tree.space.nodes[item].place = target * FAN_OUT + target_lane + 1
+    else:
+        tree.branches[item].up, tree.branches[item].lane = target, target_lane
+    for row in range(tree.bounds.shape[1]):
+        tree.bounds[target, row, target_lane] = tree.bounds[branch, row, lane]
+
+
+@compiled
 def _append(tree: Tree, branch: int, item: int) -> None:
     lane = tree.branches[branch].count
     tree.branches[branch].count += 1
     _seat(tree, branch, lane, item)
-    _cover_upwards(tree, branch, lane, True)
-    # A lane's earlier tenant may have had the very same box, which would have ended the climb.
-    _cover_upwards(tree, tree.branches[branch].up, tree.branches[branch].lane, True)
+    _cover_upwards(tree, branch, lane, False)
 
 
 @inlined
-def _position(tree: Tree, branch: int, lane: int, column: int) -> float:
+def _middles(tree: Tree, branch: int, column: int) -> Lanes:
     if tree.spherical:
-        return spheres.position(tree, branch, lane, column)
-    return boxes.position(tree, branch, lane, column)
+        return spheres.middles(tree, branch, column)
+    return boxes.middles(tree, branch, column)
 
 
 @compiled
 def _split(tree: Tree, branch: int) -> None:
     """Halve a full branch, whose parent has room, across its widest column."""
-    keys, items = stack_array(FAN_OUT, np.float64), stack_array(FAN_OUT, np.int32)
+    keys, lanes = stack_array(FAN_OUT, np.float64), stack_array(FAN_OUT, np.int32)
     if branch == tree.root:
-        items[0] = branch
-        tree.root = _new_branch(tree, items[:1], False)
-    widest, widest_spread = 0, 0.0
-    for column in range(tree.space.points.width):
-        low, high = np.inf, -np.inf
-        for lane in range(FAN_OUT):
-            value = _position(tree, branch, lane, column)
-            low, high = min(low, value), max(high, value)
-        if high - low > widest_spread:
-            widest, widest_spread = column, high - low
+        lanes[0], tree.root = branch, tree.n_branches
+        tree.n_branches += 1
+        _open_branch(tree, tree.root, lanes[:1], False)
+    used, widest_spread = used_lanes(tree, branch), -1.0
+    for column in range(tree.width):
+        middles = _middles(tree, branch, column)
+        spread = greatest(used, middles) - least(used, middles)
+        if spread > widest_spread:
+            widest_spread = spread
+            simd.store(keys, 0, middles)
     for lane in range(FAN_OUT):
-        keys[lane], items[lane] = _position(tree, branch, lane, widest), tree.items[branch, lane]
-    select(keys, items, FAN_OUT // 2)
-    header = tree.branches[branch]
-    _fill(tree, branch, items[: FAN_OUT // 2])
-    _append(tree, header.up, _new_branch(tree, items[FAN_OUT // 2 :], header.is_leaf))
-    _cover_upwards(tree, header.up, header.lane, True)
+        lanes[lane] = lane
+    select(keys, lanes, FAN_OUT // 2)
+    header, sibling = tree.branches[branch], tree.n_branches
+    tree.n_branches += 1
+    _open_branch(tree, sibling, lanes[:0], header.is_leaf)
+    for at in range(FAN_OUT // 2):
+        _move(tree, branch, lanes[FAN_OUT // 2 + at], sibling, at)
+    free = FAN_OUT // 2  # where the next lane that was left among the first half is listed
+    for lane in lanes[: FAN_OUT // 2]:
+        if lane >= FAN_OUT // 2:
+            while lanes[free] >= FAN_OUT // 2:
+                free += 1
+            _move(tree, branch, lane, branch, lanes[free])
+            free += 1
+    header.count = tree.branches[sibling].count = FAN_OUT // 2
+    _fit(tree, branch)
+    _append(tree, header.up, sibling)
+    _cover_upwards(tree, header.up, header.lane, False)
 
 
 @inlined
@@ -117,11 +177,18 @@ def _is_full(tree: Tree, branch: int) -> bool:
 
 
 @compiled
-def _insert(tree: Tree, slot: int) -> None:
-    """Put a node beside its first neighbour, which is to say in its cluster."""
-    neighbor = walk(tree, tree.space, slot, False, tree.space.counts)
+def _insert(tree: Tree, slot: int, answering: bool) -> None:
+    """Put a node beside its first neighbour, which is to say in its cluster.
+
+    With ``answering``, the walk that finds the place is the node's search too. Nodes that enter
+    after it will offer themselves, as they do to any node that has its answer.
+    """
+    space, node = tree.space, tree.space.nodes[slot]
+    neighbor = walk(tree, space, slot, answering, space.counts)
+    if answering:
+        neighbor, node.role = node.neighbor, ANSWERED
     while True:
-        leaf = tree.root if neighbor == NONE else (tree.space.nodes[neighbor].place - 1) // FAN_OUT
+        leaf = tree.root if neighbor == NONE else (space.nodes[neighbor].place - 1) // FAN_OUT
         if not _is_full(tree, leaf):
             break
         while _is_full(tree, tree.branches[leaf].up):
@@ -140,9 +207,26 @@ def _remove(tree: Tree, branch: int, lane: int) -> None:
     if header.count == 0:
         header.is_leaf = True
     elif lane < header.count:
-        _seat(tree, branch, lane, tree.items[branch, header.count])
-        _cover_upwards(tree, branch, lane, True)
-    _cover_upwards(tree, header.up, header.lane, True)
+        _move(tree, branch, header.count, branch, lane)
+    _cover_upwards(tree, branch, 0, True)
+
+
+@compiled
+def _follow(tree: Tree, slot: int, change: int) -> None:
+    """Bring a node that is in the tree up to date. A query keeps its old reach, which is valid."""
+    node = tree.space.nodes[slot]
+    leaf, lane = (node.place - 1) // FAN_OUT, (node.place - 1) % FAN_OUT
+    if change & REMOVED:
+        node.place = 0
+        _remove(tree, leaf, lane)
+        return
+    before = tree.bounds[leaf, REACH, lane]
+    now = tree.bounds[leaf, REACH, lane] = before if node.role >= NEAREST else node.distance
+    if change & MOVED:
+        _write_position(tree, leaf, lane, slot)
+    shrank = now < _SHRUNK * _SHRUNK * before
+    if change & MOVED or now > before or shrank:
+        _cover_upwards(tree, leaf, lane, shrank)
 
 
 @entry
@@ -153,21 +237,20 @@ def sync(tree: Tree) -> bool:
         return False
     if tree.spherical and 2 * tree.n_strays > space.n_present + 2 * FAN_OUT:
         return False
-    # Nodes that left or moved come first: a leaf's bounds are read again from all its nodes.
+    n_new = 0
     for slot in feed.slots[: feed.size]:
-        node = space.nodes[slot]
-        if node.place:
-            leaf, lane = (node.place - 1) // FAN_OUT, (node.place - 1) % FAN_OUT
-            if feed.marks[slot] & REMOVED:
-                node.place = 0
-                _remove(tree, leaf, lane)
-            else:
-                _cover_upwards(tree, leaf, lane, feed.marks[slot] & MOVED != 0)
-    for slot in feed.slots[: feed.size]:
+        if space.nodes[slot].place:
+            _follow(tree, slot, feed.marks[slot])
         feed.marks[slot] = 0
         if space.nodes[slot].present and not space.nodes[slot].place:
-            if tree.n_branches + MAX_DEPTH > len(tree.branches):
-                return False
-            _insert(tree, slot)
+            feed.slots[n_new] = slot
+            n_new += 1
+    for answering in (False, True):  # an answer needs all the others in the tree
+        for slot in feed.slots[:n_new]:
+            node = space.nodes[slot]
+            if not node.place and answering == (node.role == BOTH and node.neighbor == NONE):
+                if tree.n_branches + MAX_DEPTH > len(tree.branches):
+                    return False
+                _insert(tree, slot, answering)
     feed.size = 0
     return True

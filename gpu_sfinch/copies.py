@@ -1,0 +1,122 @@
+"""Find the points that are identical, by hash."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpu_sfinch.metric import CHUNK, Points, load_point
+from gpu_sfinch.runtime import simd
+from gpu_sfinch.runtime.jit import compiled, entry, generic, inlined
+from gpu_sfinch.runtime.memory import zeros
+from gpu_sfinch.runtime.structs import Struct, grown
+from gpu_sfinch.runtime.threads import run_chunks
+from gpu_sfinch.runtime.types import Int32s, Slots
+
+ABSENT = -1
+
+_ODD = 0x632BE59BD9B4E019
+_SALTS = np.random.default_rng(0).integers(1 << 62, size=CHUNK)
+_HASHED_VALUES = 1 << 19  # a thread's chunk
+
+
+class PointSet(Struct):
+    """A hash table of distinct points, chained through their slots."""
+
+    points: Points
+    hashes: Int32s  # of every slot that `hash_point` has seen, entered or not
+    chains: Slots
+    buckets: Slots
+
+    def __init__(self, points: Points) -> None:
+        super().__init__()
+        self.points, self.hashes = points, np.empty(0, np.int32)
+        self.reset(0)
+
+    def reset(self, used: int) -> None:
+        """Empty the table, and size it for all slots. The first ``used`` keep their hashes."""
+        capacity = len(self.points.values)
+        self.hashes, self.chains = grown(self.hashes, capacity, used), zeros(capacity, np.int32)
+        self.buckets = np.full(2 << capacity.bit_length(), ABSENT, np.int32)
+
+
+def first_copies(points: Points) -> np.ndarray:
+    """For each point, the first one that is identical to it."""
+    table, firsts = PointSet(points), zeros(len(points.values), np.int32)
+    run_chunks(partial(_hash_all, table), len(firsts), 1 + _HASHED_VALUES // (points.width + 8))
+    _enter_all(table, firsts)
+    return firsts
+
+
+@entry
+def _hash_all(table: PointSet, start: int, stop: int) -> None:
+    for slot in range(start, stop):
+        hash_point(table, slot)
+
+
+@entry
+def _enter_all(table: PointSet, firsts: Slots) -> None:
+    for slot in range(len(firsts)):
+        firsts[slot] = find_or_enter(table, slot)
+
+
+@generic
+def _mix(bits: Any) -> Any:
+    return (bits ^ (bits >> 32 & 0xFFFFFFFF)) * _ODD
+
+
+@compiled
+def hash_point(table: PointSet, slot: int) -> None:
+    """Note a slot's hash, which the other functions need."""
+    salts, total = simd.load(_SALTS, 0, CHUNK), simd.splat(np.int64(0), CHUNK)
+    for column in range(0, table.points.width, CHUNK):
+        values = load_point(table.points, slot, column, CHUNK) + 0.0  # -0 is +0
+        total, salts = total + _mix(_mix(simd.bits(values) + salts)), salts + _ODD
+    table.hashes[slot] = simd.fold_sum(total) >> 32
+
+
+@inlined
+def _bucket(table: PointSet, slot: int) -> int:
+    return table.hashes[slot] & (len(table.buckets) - 1)
+
+
+@compiled
+def find(table: PointSet, slot: int) -> int:
+    """The entered slot that has the same point, or `ABSENT`."""
+    points, other = table.points, table.buckets[_bucket(table, slot)]
+    while other != ABSENT:
+        if table.hashes[other] == table.hashes[slot]:
+            differing = 0
+            for column in range(0, points.width, CHUNK):
+                differing |= simd.differs(
+                    load_point(points, slot, column, CHUNK),
+                    load_point(points, other, column, CHUNK),
+                )
+            if not differing:
+                break
+        other = table.chains[other]
+    return other
+
+
+@compiled
+def enter(table: PointSet, slot: int) -> None:
+    bucket = _bucket(table, slot)
+    table.chains[slot], table.buckets[bucket] = table.buckets[bucket], slot
+
+
+@compiled
+def find_or_enter(table: PointSet, slot: int) -> int:
+    """The entered slot that has the same point; this one, now entered, if there was none."""
+    found = find(table, slot)
+    if found != ABSENT:
+        return found
+    enter(table, slot)
+    return slot
+
+
+@compiled
+def strike(table: PointSet, slot: int) -> None:
+    pointers, at = table.buckets, _bucket(table, slot)
+    while pointers[at] != slot:
+        pointers, at = table.chains, pointers[at]
+    pointers[at] = table.chains[slot]

@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+
+from gpu_sfinch.copies import first_copies
+from gpu_sfinch.validation import as_points
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+@pytest.mark.parametrize("width", [1, 8, 11])
+def test_each_row_is_given_its_first_copy(width, dtype):
+    X = np.random.default_rng(width).integers(2, size=(3000, width)).astype(dtype)
+    _, firsts, groups = np.unique(X, axis=0, return_index=True, return_inverse=True)
+    np.testing.assert_array_equal(first_copies(as_points(X, False)), firsts[groups])
+
+
+def test_copies_are_those_of_the_metric():
+    X = [[0.0, 1], [-0.0, 1], [0, 4], [1, 0]]
+    assert first_copies(as_points(X, cosine=False)).tolist() == [0, 0, 2, 3]
+    assert first_copies(as_points(X, cosine=True)).tolist() == [0, 0, 0, 3]
