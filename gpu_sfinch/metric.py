@@ -8,7 +8,15 @@ from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.jit import compiled, entry, generic, inlined
 from gpu_sfinch.runtime.memory import take, zeros
 from gpu_sfinch.runtime.structs import Struct, grown
-from gpu_sfinch.runtime.types import ByteTable, Float32Table, Floats, FloatTable, Int32s, Slots
+from gpu_sfinch.runtime.types import (
+    Bytes,
+    ByteTable,
+    Float32Table,
+    Floats,
+    FloatTable,
+    Int32s,
+    Slots,
+)
 
 METRICS = ("euclidean", "cosine")
 STORAGE = {1: np.uint8, 4: np.float32, 8: np.float64}
@@ -16,6 +24,8 @@ _FIELDS = {itemsize: f"as_{dtype.__name__}" for itemsize, dtype in STORAGE.items
 WARP = 32  # column j is summed into partial sum j % WARP
 CHUNK = 8  # columns in one SIMD step
 WEIGHT, NORM = 0, 1
+
+_MOST_BYTES = 2**31 // 255**2  # whose squares add up in an int32
 
 
 class Points(Struct):
@@ -128,6 +138,15 @@ def _sum_of_squares(points: Points, slot: int, others: Points, other: int, lanes
     return simd.fold_sum(total)
 
 
+@inlined
+def _byte_distance(one: Bytes, other: Bytes) -> float:
+    total = np.int32(0)
+    for column in range(len(one)):
+        difference = np.int32(one[column]) - np.int32(other[column])
+        total = np.int32(total + difference * difference)
+    return np.float64(total)
+
+
 @entry
 def distance(points: Points, slot: int, others: Points, other: int) -> float:
     """The canonical squared distance between two points; to the origin if ``other`` is -1.
@@ -136,6 +155,9 @@ def distance(points: Points, slot: int, others: Points, other: int) -> float:
     """
     if points.width <= CHUNK:  # the other partial sums would be zero
         return _sum_of_squares(points, slot, others, other, CHUNK)
+    are_bytes = points.itemsize == others.itemsize == 1 and not points.cosine and other >= 0
+    if are_bytes and points.width <= _MOST_BYTES:  # no sum rounds, so any order gives the same
+        return _byte_distance(points.as_uint8[slot], others.as_uint8[other])
     return _sum_of_squares(points, slot, others, other, WARP)
 
 

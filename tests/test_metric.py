@@ -22,3 +22,12 @@ def test_the_canonical_distance_bit_for_bit(width, dtype, metric):
     assert points.coordinates(np.arange(12)).tobytes() == expected.tobytes()
     found = [[distance(points, i, points, j) for j in range(12)] for i in range(12)]
     assert found == oracle.distances(expected, expected).tolist()
+
+
+@pytest.mark.parametrize("width", [9, 784, 33_025, 33_026])
+def test_bytes_have_the_canonical_distance(width):
+    X = np.random.default_rng(width).integers(256, size=(4, width), dtype=np.uint8)
+    X[0], X[1] = 0, 255
+    points = as_points(X, cosine=False)
+    found = [[distance(points, one, points, other) for other in range(4)] for one in range(4)]
+    np.testing.assert_array_equal(found, oracle.distances(X.astype(float), X.astype(float)))

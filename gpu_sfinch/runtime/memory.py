@@ -79,9 +79,7 @@ def _mapped_file(size: int) -> mmap.mmap:
     """The file has no name, so it goes when the map does, however the process ends."""
     try:
         with tempfile.TemporaryFile() as file:
-            if hasattr(
-                os, "posix_fallocate"
-            ):  # else a full disk would be a crash, at some later write
+            if hasattr(os, "posix_fallocate"):  # else a full disk would crash some later write
                 os.posix_fallocate(file.fileno(), 0, size)
             file.truncate(size)
             return mmap.mmap(file.fileno(), size)

@@ -13,8 +13,9 @@ from gpu_sfinch.runtime.intrinsics import lowest_bit
 from gpu_sfinch.runtime.jit import allocating_entry, compiled
 from gpu_sfinch.runtime.types import Floats, FloatTable, Int16Table, Int32Cube, Int32s, Int32Table
 from gpu_sfinch.search.device import Device
-from gpu_sfinch.search.sketch.basis import RADIUS, rounding_margin
-from gpu_sfinch.search.sketch.layout import EVERYTHING, PANEL
+from gpu_sfinch.search.sketch.basis import PANEL, RADIUS, rounding_margin
+from gpu_sfinch.search.sketch.layout import EVERYTHING
+from gpu_sfinch.search.sketch.products import dot_four
 
 FEW_WORK = 1 << 30  # points squared times columns; an index repays its building above this
 _FEW_VALUES = 1 << 20
@@ -98,14 +99,8 @@ def _transpose(rows: Int32Table, count: int, panels: Int32Cube, norms: Int32s) -
 def _scan(rows: Int32Table, first: int, panels: Int32Cube, norms: Int32s, gaps: Int32Table) -> None:
     """For four rounded points, the squared distances to all, less their own squared norms."""
     for panel in range(len(panels)):
-        columns, at = panels[panel], panel * PANEL
-        a = b = c = d = simd.splat(np.int32(0), PANEL)
-        for pair in range(len(columns)):
-            column = simd.load(columns, pair * PANEL, PANEL)
-            a = simd.dot_pairs(a, column, rows[first, pair])
-            b = simd.dot_pairs(b, column, rows[first + 1, pair])
-            c = simd.dot_pairs(c, column, rows[first + 2, pair])
-            d = simd.dot_pairs(d, column, rows[first + 3, pair])
+        at, four = panel * PANEL, rows[first : first + _ROWS]
+        a, b, c, d = dot_four(panels[panel], four[0], four[1], four[2], four[3])
         squares = simd.load(norms, at, PANEL)
         simd.store(gaps[0], at, squares - a - a)
         simd.store(gaps[1], at, squares - b - b)

@@ -151,8 +151,9 @@ def _sum_in_two_terms(points: Points, slots: Slots, out: Floats) -> bool:
         first, second = load_values(points, slots[0], column, CHUNK), simd.splat(0.0, CHUNK)
         for at in range(1, len(slots)):
             first, carry = _two_sum(first, load_values(points, slots[at], column, CHUNK))
-            second, carry = _two_sum(second, carry)
-            lost |= simd.differs(carry, 0.0)
+            if simd.differs(carry, 0.0):  # seldom, if the rows were integers or float32
+                second, carry = _two_sum(second, carry)
+                lost |= simd.differs(carry, 0.0)
         simd.store_floats(out, column, points.width - column, first + second)
     return lost == 0
 

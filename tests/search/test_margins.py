@@ -23,17 +23,21 @@ def space_of(X, role, k=1):
 
 
 def assert_bounds_hold(X, basis):
-    """Both sketches of every pair are within the limit for that pair's own distance."""
+    """All sketches of every pair are within the limit for that pair's own distance."""
     sketch = SketchIndex(
         space_of(X, RESTING), np.arange(len(X), dtype=np.int32), basis, True
     )._sketch
     order = np.argsort(sketch.slots[: len(X)])
-    coarse = sketch.panels.swapaxes(1, 2).reshape(-1, sketch.panels.shape[1]).copy().view(np.int16)
+    shortened = [
+        np.concatenate(short.panels.swapaxes(1, 2)).copy().view(np.int16)
+        for short in (sketch.coarse, sketch.brief)[: 1 + sketch.has_brief]
+    ]
     limits = [
         [encode.limit_for(sketch, squared) for squared in row] for row in oracle.distances(X, X)
     ]
     slack = np.inf
-    for table in (sketch.fine[order].astype(np.int64), coarse[order].astype(np.int64)):
+    for stored in (sketch.fine, *shortened):
+        table = stored[order].astype(np.int64)
         bounds = ((table[:, None] - table) ** 2).sum(axis=2)
         assert bounds.max() < 2**31
         slack = min(slack, (np.sqrt(limits) - np.sqrt(bounds)).min())
@@ -55,7 +59,7 @@ def test_any_axes_and_scale_give_lower_bounds(kind, scale):
     X = sample(kind, 80, 40)
     axes = np.linalg.qr(np.random.default_rng(0).normal(size=(40, 31)))[0]
     inside = X @ axes @ axes.T  # the norm of the rest is then all cancellation
-    assert_bounds_hold(np.r_[X, inside], Basis(X[0] / 2, scale, axes, 32, 8))
+    assert_bounds_hold(np.r_[X, inside], Basis(X[0] / 2, scale, axes, 32, 16, 8))
 
 
 def test_opposite_points_far_outside_the_ball_do_not_overflow():
@@ -84,6 +88,22 @@ def test_a_few_lonely_nodes_among_close_pairs(search, eager_indexes):
     space = space_of(X, BOTH)
     CpuSearch(space, Settings(search, once=True)).run(space)
     np.testing.assert_array_equal(space.nodes["neighbor"], oracle.distances(X).argmin(axis=1))
+
+
+@pytest.mark.parametrize("n_queries", [1, 2, 3, 6, 300])
+@pytest.mark.parametrize("kind", KINDS)
+def test_neighbours_and_reverse_neighbours_through_brief_sketches(kind, n_queries):
+    X, n_resting = sample(kind, 600 + n_queries, 40), 600
+    table, space = oracle.distances(X), space_of(X, RESTING)
+    among_resting = table[:n_resting, :n_resting]
+    space.nodes["neighbor"][:n_resting] = among_resting.argmin(axis=1)
+    space.nodes["distance"][:n_resting] = among_resting.min(axis=1)
+    ask_all(space, np.arange(n_resting, len(X)), BOTH)
+    center, radius = X.mean(axis=0), np.linalg.norm(X - X.mean(axis=0), axis=1).max()
+    axes = np.linalg.svd(X - center, full_matrices=False)[2][:31].T
+    basis = Basis(center, RADIUS / radius, axes, 32, 16, 8)
+    SketchIndex(space, space.present_slots(), basis, True).search(space)
+    np.testing.assert_array_equal(space.nodes["neighbor"], table.argmin(axis=1))
 
 
 @pytest.mark.parametrize("width", [2, 30])

@@ -3,17 +3,20 @@
 Any choice gives valid lower bounds, so a poor or stale one costs time and never correctness.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from gpu_sfinch.metric import Points
+from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.threads import single_threaded_blas
 
 # Points are pulled into a ball of this radius, in which squared distances fit an int32.
 RADIUS = 22_000.0
 _MAX_SCALE = 1e140
+
+PANEL = simd.TILE_BYTES // 4  # nodes that one SIMD step of the scan covers
 
 FEWEST_TO_FIT = 2048  # nodes; fewer never repay the fit, even in a stream
 FEWEST_TO_PROJECT = 512  # with axes that are already there
@@ -24,6 +27,7 @@ _TRIAL_ROWS = 1024
 _GUESSED_SHARE = 0.8  # of the distance to the nearest row of the sample
 _INCUMBENT_SHARE = 0.8
 _CROWD = 16  # nodes that a sketch cannot tell from a query's neighbour
+_BRIEF_WIDTHS = (8, 16, 24, 32, 48, 64)
 _COARSE_WIDTHS = (8, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 _FINE_WIDTHS = (32, 64, 128, 192, 256)
 
@@ -33,7 +37,8 @@ class Basis:
     """A point maps to ``scale * (point - center)``, pulled into the ball, then onto the ``axes``.
 
     With axes, the last of the ``fine`` numbers is the norm of what they leave out. The scan reads
-    the first ``coarse - 1`` numbers and the norm of the rest.
+    the first ``coarse - 1`` numbers and the norm of the rest, and before those, if ``brief`` is not
+    0, that many in the same way.
     """
 
     center: np.ndarray
@@ -41,6 +46,7 @@ class Basis:
     axes: np.ndarray | None  # (width, fine - 1), orthonormal
     fine: int
     coarse: int
+    brief: int = 0
 
 
 class SharedAxes:
@@ -49,6 +55,7 @@ class SharedAxes:
     def __init__(self, once: bool) -> None:
         self._fewest_to_fit = FEWEST_TO_FIT * (3 if once else 1)
         self.fewest_to_project = self._fewest_to_fit if once else FEWEST_TO_PROJECT
+        self.numbers_a_cycle = min(2 * PANEL, 64) if once else 16  # a lone query waits for memory
         self.axes: np.ndarray | None = None
         self.owner: object = None
 
@@ -90,6 +97,7 @@ class Trial:
         self._bounds: dict[int, np.ndarray] = {}  # by width: from the probes to the other rows
         if shared is None or n < FEWEST_TO_PROJECT:
             return
+        self._rate = shared.numbers_a_cycle
         with single_threaded_blas():
             self._exact = self._from_probes(sample[:n_tried])
             if fits:
@@ -104,13 +112,13 @@ class Trial:
             head = projected[:, : size - 1]
             rest = np.sqrt(np.maximum(norms - np.einsum("ij,ij->i", head, head), 0))
             self._bounds[size] = self._from_probes(np.column_stack([head, rest]))
+        center, scale = self._unprojected.center, self._unprojected.scale
         self._candidates += [
-            replace(
-                self._unprojected, axes=axes[:, : fine - 1], fine=fine, coarse=coarse + coarse % 2
-            )
+            Basis(center, scale, axes[:, : fine - 1], fine, coarse + coarse % 2, brief)
             for fine in {min(size, widest) for size in _FINE_WIDTHS}
             for coarse in self._bounds
-            if coarse <= fine
+            for brief in (0, *_BRIEF_WIDTHS)
+            if 2 * brief <= coarse <= fine
         ]
 
     def _from_probes(self, table: np.ndarray) -> np.ndarray:
@@ -142,8 +150,15 @@ class Trial:
         def cycles(basis: Basis) -> float:
             fine, coarse = basis.fine, min(basis.coarse, basis.fine)
             checked, settled = (tied, tied) if basis.axes is None else (left[coarse], left[fine])
+            scanned = coarse + 8.0
+            if basis.brief:  # a panel's nodes are alike, so they survive together
+                scanned = (
+                    basis.brief + 8 + scanned * (1 - (1 - left[basis.brief] / n) ** PANEL**0.6)
+                )
             total = (
-                n * (coarse + 8) / 64 + checked * (100 + fine / 2) + settled * self._distance_cycles
+                n * scanned / self._rate
+                + checked * (100 + fine / 2)
+                + settled * self._distance_cycles
             )
             total = total * UNPROJECTED_PENALTY if basis.axes is None else total + width * fine / 12
             return total * (_INCUMBENT_SHARE if basis is incumbent else 1)

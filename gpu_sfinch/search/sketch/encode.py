@@ -11,15 +11,15 @@ from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.intrinsics import atomic_add
 from gpu_sfinch.runtime.jit import compiled, entry
 from gpu_sfinch.runtime.types import Floats, Int16Table, Int32s, Slots
-from gpu_sfinch.search.sketch.basis import RADIUS
+from gpu_sfinch.search.sketch.basis import PANEL, RADIUS
 from gpu_sfinch.search.sketch.layout import (
     AXES_STEP,
     ENCODED_ROWS,
     EVERYTHING,
     LANES,
-    PANEL,
     TILE,
     UNREACHED,
+    Shortened,
     Sketch,
     Workspace,
 )
@@ -106,7 +106,7 @@ def encode(
 
 @compiled
 def shorten(fine_pairs: Int32s, coarse: Int32s) -> int:
-    """Write a fine sketch's coarse one, and return its squared norm."""
+    """Write a fine sketch's coarse or brief one, and return its squared norm."""
     squares = simd.splat(np.int32(0), LANES)
     for at in range(0, len(fine_pairs), LANES):
         pairs = simd.load(fine_pairs, at, LANES)
@@ -171,17 +171,24 @@ def assign(sketch: Sketch) -> bool:
     return True
 
 
+@compiled
+def _write_short(stored: Shortened, position: int, fine_pairs: Int32s, scratch: Int32s) -> None:
+    stored.norms[position] = shorten(fine_pairs, scratch)
+    for pair in range(len(scratch)):
+        stored.panels[position // PANEL, pair, position % PANEL] = scratch[pair]
+
+
 @entry
 def install(sketch: Sketch, work: Workspace, slots: Slots) -> None:
     """Enter nodes, whose fine sketches are in place, into the panels and boxes."""
-    coarse, box_width = work.coarse[0], sketch.boxes.shape[1] // 2
+    box_width = sketch.boxes.shape[1] // 2
     for slot in slots:
         position = sketch.space.nodes[slot].place - 1
         panel, lane, tile = position // PANEL, position % PANEL, position // TILE
         sketch.slots[position] = slot
-        sketch.norms[position] = shorten(sketch.fine_pairs[position], coarse)
-        for pair in range(len(coarse)):
-            sketch.panels[panel, pair, lane] = coarse[pair]
+        _write_short(sketch.coarse, position, sketch.fine_pairs[position], work.coarse.pairs[0])
+        if sketch.has_brief:
+            _write_short(sketch.brief, position, sketch.fine_pairs[position], work.brief.pairs[0])
         box, is_first = sketch.boxes[tile // LANES], True
         for other in range(tile * TILE // PANEL, (tile + 1) * TILE // PANEL):
             is_first &= sketch.occupied[other] == 0

@@ -9,7 +9,7 @@ from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.threads import run_chunks, thread_count
 from gpu_sfinch.search.kd_order import kd_order
 from gpu_sfinch.search.sketch import encode, scan
-from gpu_sfinch.search.sketch.basis import Basis, SharedAxes, Trial
+from gpu_sfinch.search.sketch.basis import PANEL, Basis, SharedAxes, Trial
 from gpu_sfinch.search.sketch.layout import TILE, Sketch, Workspace, fine_table
 from gpu_sfinch.search.space import NEAREST, Space
 
@@ -23,7 +23,7 @@ _REBUILDS_OF_WEAR = 4  # rebuilding adds at most one part in this to the time sp
 @Hook
 def _hook(sketch: Sketch) -> bool:
     space, work = sketch.space, sketch.workspace
-    cycles = sketch.size * sketch.panels.shape[1] // 32 + 32 * (space.points.width + 100)
+    cycles = sketch.size * sketch.coarse.panels.shape[1] // 32 + 32 * (space.points.width + 100)
     if space.n_queries > min(TILE, _INLINE_QUERIES + _INLINE_CYCLES // cycles):
         return False
     if not encode.assign(sketch):
@@ -50,7 +50,7 @@ class SketchIndex:
         box_width = sketch.boxes.shape[1] // 2
         leading = zeros((n, box_width))
         leading[...] = unordered[:, :box_width]
-        order = kd_order(leading, TILE)
+        order = kd_order(leading, PANEL if basis.brief else TILE)
         np.take(unordered, order, axis=0, out=sketch.fine[:n], mode="clip")
         del unordered, leading
         sketch.size, slots = n, slots[order]
@@ -110,7 +110,7 @@ class SketchIndex:
     def _workspace(self) -> Workspace:
         thread = threading.get_ident()
         if thread not in self._workspaces:
-            self._workspaces[thread] = Workspace(self.basis, len(self._space.counts))
+            self._workspaces[thread] = Workspace(self.basis)
         return self._workspaces[thread]
 
     def _encode(self, slots: np.ndarray, out: np.ndarray, own: bool) -> None:

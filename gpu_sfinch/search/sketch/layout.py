@@ -23,10 +23,9 @@ from gpu_sfinch.runtime.types import (
     Int64s,
     Slots,
 )
-from gpu_sfinch.search.sketch.basis import Basis, rounding_margin
-from gpu_sfinch.search.space import Space
+from gpu_sfinch.search.sketch.basis import PANEL, Basis, rounding_margin
+from gpu_sfinch.search.space import N_PURPOSES, Space
 
-PANEL = simd.TILE_BYTES // 4
 AXES_STEP = simd.TILE_BYTES // 8
 TILE = 256
 LANES = 16  # int32s in the SIMD steps that are not over panels
@@ -44,6 +43,29 @@ def _round_up(size: int, step: int) -> int:
     return -(-size // step) * step
 
 
+class Shortened(Struct):
+    """Brief or coarse sketches of every position, by panel."""
+
+    panels: Int32Cube  # (panels, width / 2, PANEL), two int16 in each
+    norms: Int32s  # squared
+
+    def __init__(self, capacity: int, width: int) -> None:
+        super().__init__()
+        self.panels = aligned_zeros((capacity // PANEL, width // 2, PANEL), np.int32)
+        self.norms = aligned_zeros((capacity if width else 0,), np.int32)
+
+
+class ShortQueries(Struct):
+    """Brief or coarse sketches of a tile of queries, by row."""
+
+    pairs: Int32Table
+    norms: Int32s
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.pairs, self.norms = np.zeros((TILE, width // 2), np.int32), np.zeros(TILE, np.int32)
+
+
 class Workspace(Struct):
     """One thread's scratch: rows being encoded, and up to a tile of queries."""
 
@@ -52,20 +74,22 @@ class Workspace(Struct):
     fine: Int16Table
     fine_pairs: Int32Table  # the same memory
     fine_norms: Int32s
-    coarse: Int32Table
-    norms: Int32s
+    brief: ShortQueries
+    coarse: ShortQueries
     limits: Int32s  # a sketch distance above this cannot be the neighbour
     slots: Slots
     ceiling: int  # on every limit, during one sweep
-    reverse: Int64s  # all ones for a query that wants reverse neighbours
+    reverse: Int32s  # all ones for a query that wants reverse neighbours
     first_tiles: Int32s
     gaps: Int32Table  # from each query to LANES boxes
-    active: Int32s
+    active: Int32s  # the rows that meet a tile
+    near: Int32s  # and of those, the ones that meet a panel
     survivors: Int32Table  # (query's row, position), waiting for their fine sketches to load
     n_survivors: int
+    n_checked: int  # survivors since the last report
     counts: Int64s  # by PURPOSES, since they were last added to the space's
 
-    def __init__(self, basis: Basis, n_purposes: int) -> None:
+    def __init__(self, basis: Basis) -> None:
         super().__init__()
         self.centered = aligned_zeros(
             (ENCODED_ROWS, _round_up(len(basis.center), CHUNK)), np.float64
@@ -73,10 +97,10 @@ class Workspace(Struct):
         self.projected = aligned_zeros((ENCODED_ROWS, _round_up(basis.fine, AXES_STEP)), np.float64)
         self.fine = fine_table(basis, TILE)
         self.fine_pairs = self.fine.view(np.int32)
-        self.coarse = np.zeros((TILE, basis.coarse // 2), np.int32)
-        self.fine_norms, self.norms, self.limits = np.zeros((3, TILE), np.int32)
-        self.slots, self.first_tiles, self.active = np.zeros((3, TILE), np.int32)
-        self.reverse, self.counts = np.zeros(TILE, np.int64), np.zeros(n_purposes, np.int64)
+        self.brief, self.coarse = ShortQueries(basis.brief), ShortQueries(basis.coarse)
+        self.fine_norms, self.limits, self.reverse = np.zeros((3, TILE), np.int32)
+        self.slots, self.first_tiles, self.active, self.near = np.zeros((4, TILE), np.int32)
+        self.counts = np.zeros(N_PURPOSES, np.int64)
         self.survivors = np.zeros((SURVIVORS_A_BATCH + PANEL, 2), np.int32)
         self.gaps = aligned_zeros((TILE, LANES), np.int32)
 
@@ -100,8 +124,9 @@ class Sketch(Struct):
     slots: Slots
     fine: Int16Table
     fine_pairs: Int32Table  # the same memory
-    panels: Int32Cube  # (panels, coarse / 2, PANEL), two int16 in each
-    norms: Int32s  # squared, of the coarse sketches
+    has_brief: bool
+    brief: Shortened
+    coarse: Shortened
     reaches: Int32s  # a sketch distance above this cannot make a reverse neighbour
     occupied: Int64s  # a bit for each position of a panel
     boxes: Int32Cube  # (tiles / LANES, 2 * box width, LANES): low corners, then high
@@ -122,12 +147,13 @@ class Sketch(Struct):
             padded = np.pad(basis.axes, ((0, 0), (0, -basis.axes.shape[1] % AXES_STEP)))
             self.axes = aligned_zeros((padded.shape[1] // AXES_STEP, width, AXES_STEP), np.float64)
             self.axes[...] = padded.reshape(width, -1, AXES_STEP).swapaxes(0, 1)
-        self.slots, self.norms, self.reaches, self.pending = aligned_zeros((4, capacity), np.int32)
+        self.slots, self.reaches, self.pending = aligned_zeros((3, capacity), np.int32)
         self.fine = fine_table(basis, capacity)
         self.fine_pairs = self.fine.view(np.int32)
-        self.panels = aligned_zeros((capacity // PANEL, basis.coarse // 2, PANEL), np.int32)
+        self.brief, self.coarse = (Shortened(capacity, w) for w in (basis.brief, basis.coarse))
+        self.has_brief = basis.brief > 0
         self.occupied, self.wear = np.zeros(capacity // PANEL, np.int64), np.zeros(1, np.int64)
         groups = -(-capacity // (TILE * LANES))
         self.boxes = aligned_zeros((groups, 2 * min(BOX_WIDTH, basis.fine), LANES), np.int32)
         self.tile_reaches = np.zeros(groups * LANES, np.int32)
-        self.workspace = Workspace(basis, len(space.counts))
+        self.workspace = Workspace(basis)

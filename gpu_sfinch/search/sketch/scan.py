@@ -1,4 +1,4 @@
-"""The search of a sketch index: boxes, then coarse sketches, then fine ones, then the points."""
+"""The search of a sketch index: boxes, then ever longer sketches, then the points."""
 
 import numpy as np
 
@@ -6,23 +6,25 @@ from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.intrinsics import atomic_add, lowest_bit, prefetch
 from gpu_sfinch.runtime.jit import compiled, entry, inlined
 from gpu_sfinch.runtime.types import Int32s, Slots
+from gpu_sfinch.search.sketch.basis import PANEL
 from gpu_sfinch.search.sketch.encode import encode, limit_for, refresh_tile_reach, shorten
 from gpu_sfinch.search.sketch.layout import (
     EVERYTHING,
     LANES,
-    PANEL,
     SURVIVORS_A_BATCH,
     TILE,
     UNREACHED,
     Ints,
     PanelInts,
+    Shortened,
+    ShortQueries,
     Sketch,
     Workspace,
 )
+from gpu_sfinch.search.sketch.products import dot_four, dot_one
 from gpu_sfinch.search.space import (
     BOTH,
     BOUNDS,
-    FOR_INDEX,
     FOR_NEIGHBOR,
     FOR_REVERSE,
     NONE,
@@ -38,8 +40,6 @@ from gpu_sfinch.search.space import (
 # which bounds every node, and then it meets the tiles before it.
 ALL_TILES, OWN_TILE, EARLIER_TILES, BEYOND_USUAL = range(4)
 
-_FINE_CHECKS = FOR_INDEX  # a workspace counts these where it would count nothing
-
 
 @inlined
 def _fine_distance(query: Int32s, query_norm: int, other: Int32s) -> int:
@@ -54,13 +54,13 @@ def _fine_distance(query: Int32s, query_norm: int, other: Int32s) -> int:
 @compiled
 def _settle_survivors(sketch: Sketch, work: Workspace, askers: Space) -> None:
     space, n_survivors, work.n_survivors = sketch.space, work.n_survivors, 0
+    work.n_checked += n_survivors
     for at in range(n_survivors):
         row, position = work.survivors[at, 0], work.survivors[at, 1]
         query = work.slots[row]
         bound = _fine_distance(
             work.fine_pairs[row], work.fine_norms[row], sketch.fine_pairs[position]
         )
-        work.counts[_FINE_CHECKS] += 1
         forward = bound <= work.limits[row]
         reverse = work.reverse[row] != 0 and bound <= sketch.reaches[position]
         if (forward or reverse) and sketch.slots[position] != own_slot(askers, query, space):
@@ -68,9 +68,7 @@ def _settle_survivors(sketch: Sketch, work: Workspace, askers: Space) -> None:
             settle(askers, query, space, candidate, reverse)
             work.counts[FOR_NEIGHBOR if forward else FOR_REVERSE] += 1
             work.limits[row] = min(limit_for(sketch, askers.nodes[query].distance), work.ceiling)
-            if (
-                reverse
-            ):  # another thread may write a looser limit over this one, which is still valid
+            if reverse:  # another thread may write a looser limit over this, which is still valid
                 limit = limit_for(sketch, space.nodes[candidate].distance)
                 sketch.reaches[position] = min(limit, sketch.reaches[position])
 
@@ -80,6 +78,7 @@ def _list_survivors(
     sketch: Sketch, work: Workspace, askers: Space, row: int, panel: int, lanes: int
 ) -> None:
     """They are settled in batches, so that their fine sketches load side by side."""
+    lanes &= sketch.occupied[panel]
     while lanes:
         position = panel * PANEL + lowest_bit(lanes)
         lanes &= lanes - 1
@@ -92,49 +91,97 @@ def _list_survivors(
 
 
 @inlined
-def _surviving(sketch: Sketch, work: Workspace, row: int, panel: int, products: PanelInts) -> int:
-    bounds = simd.load(sketch.norms, panel * PANEL, PANEL) + work.norms[row] - products - products
-    reaching = simd.at_most(bounds, simd.load(sketch.reaches, panel * PANEL, PANEL))
+def _within(work: Workspace, row: int, bounds: PanelInts, reaches: PanelInts) -> int:
+    return simd.at_most(bounds, simd.maximum(reaches & work.reverse[row], work.limits[row]))
+
+
+@inlined
+def _lanes_of_one(
+    sketch: Sketch, work: Workspace, stored: Shortened, asked: ShortQueries, panel: int, row: int
+) -> int:
+    """A panel's lanes that a query's short sketch cannot rule out, occupied or not."""
+    products = dot_one(stored.panels[panel], asked.pairs[row])
+    bounds = simd.load(stored.norms, panel * PANEL, PANEL) + asked.norms[row] - products - products
+    return _within(work, row, bounds, simd.load(sketch.reaches, panel * PANEL, PANEL))
+
+
+@inlined
+def _lanes_of_four(
+    sketch: Sketch,
+    work: Workspace,
+    stored: Shortened,
+    asked: ShortQueries,
+    panel: int,
+    rows: Int32s,
+) -> tuple[int, int, int, int]:
+    """The same for the first four rows. The last stands in for any that are missing."""
+    last, pairs = len(rows) - 1, asked.pairs
+    a, b, c, d = rows[0], rows[min(1, last)], rows[min(2, last)], rows[min(3, last)]
+    with_a, with_b, with_c, with_d = dot_four(
+        stored.panels[panel], pairs[a], pairs[b], pairs[c], pairs[d]
+    )
+    norms = simd.load(stored.norms, panel * PANEL, PANEL)
+    reaches = simd.load(sketch.reaches, panel * PANEL, PANEL)
     return (
-        simd.at_most(bounds, work.limits[row]) | reaching & work.reverse[row]
-    ) & sketch.occupied[panel]
+        _within(work, a, norms + asked.norms[a] - with_a - with_a, reaches),
+        _within(work, b, norms + asked.norms[b] - with_b - with_b, reaches),
+        _within(work, c, norms + asked.norms[c] - with_c - with_c, reaches),
+        _within(work, d, norms + asked.norms[d] - with_d - with_d, reaches),
+    )
+
+
+@inlined
+def _list_near(sketch: Sketch, work: Workspace, panel: int, rows: Int32s) -> int:
+    """List, without a branch, the rows whose brief sketches leave some of a panel. Count them."""
+    near, n_near = work.near, 0
+    for at in range(0, len(rows), 4):
+        lanes = _lanes_of_four(sketch, work, sketch.brief, work.brief, panel, rows[at:])
+        for offset in range(4):
+            if at + offset < len(rows):
+                near[n_near] = rows[at + offset]
+                n_near += lanes[offset] != 0
+    return n_near
 
 
 @compiled
-def _scan_tile(sketch: Sketch, work: Workspace, askers: Space, tile: int, rows: Int32s) -> None:
-    """Meet some of the workspace's queries with a tile, four queries by one panel at a time."""
-    last, coarse = len(rows) - 1, work.coarse
+def _scan_by_fours(sketch: Sketch, work: Workspace, askers: Space, tile: int, rows: Int32s) -> None:
     for panel in range(tile * TILE // PANEL, (tile + 1) * TILE // PANEL):
         if sketch.occupied[panel] == 0:
             continue
-        columns = sketch.panels[panel]
-        work.counts[BOUNDS] += len(rows) * min(PANEL, sketch.size - panel * PANEL)
-        for at in range(0, len(rows), 4):
-            a, b, c, d = (
-                rows[at],
-                rows[min(at + 1, last)],
-                rows[min(at + 2, last)],
-                rows[min(at + 3, last)],
-            )
-            with_a = with_b = with_c = with_d = simd.splat(np.int32(0), PANEL)
-            for pair in range(len(columns)):
-                column = simd.load(columns, pair * PANEL, PANEL)
-                with_a = simd.dot_pairs(with_a, column, coarse[a, pair])
-                with_b = simd.dot_pairs(with_b, column, coarse[b, pair])
-                with_c = simd.dot_pairs(with_c, column, coarse[c, pair])
-                with_d = simd.dot_pairs(with_d, column, coarse[d, pair])
-            lanes = (
-                _surviving(sketch, work, a, panel, with_a),
-                _surviving(sketch, work, b, panel, with_b),
-                _surviving(sketch, work, c, panel, with_c),
-                _surviving(sketch, work, d, panel, with_d),
-            )
+        near = work.near[: _list_near(sketch, work, panel, rows)] if sketch.has_brief else rows
+        for at in range(0, len(near), 4):
+            lanes = _lanes_of_four(sketch, work, sketch.coarse, work.coarse, panel, near[at:])
             if lanes[0] | lanes[1] | lanes[2] | lanes[3]:
-                for offset in range(min(4, len(rows) - at)):
+                for offset, row in enumerate(near[at : at + 4]):
                     if lanes[offset]:
-                        _list_survivors(
-                            sketch, work, askers, rows[at + offset], panel, lanes[offset]
-                        )
+                        _list_survivors(sketch, work, askers, row, panel, lanes[offset])
+
+
+@compiled
+def _scan_alone(sketch: Sketch, work: Workspace, askers: Space, tile: int, row: int) -> None:
+    first = tile * TILE // PANEL
+    n_panels = min(TILE, sketch.size - tile * TILE + PANEL - 1) // PANEL
+    near = (1 << n_panels) - 1
+    if sketch.has_brief:
+        for at in range(n_panels):
+            lanes = _lanes_of_one(sketch, work, sketch.brief, work.brief, first + at, row)
+            near ^= (lanes == 0) << at
+    while near:
+        panel, near = first + lowest_bit(near), near & (near - 1)
+        lanes = _lanes_of_one(sketch, work, sketch.coarse, work.coarse, panel, row)
+        if lanes:
+            _list_survivors(sketch, work, askers, row, panel, lanes)
+
+
+@inlined
+def _scan_tile(sketch: Sketch, work: Workspace, askers: Space, tile: int, rows: Int32s) -> None:
+    """Meet some of the workspace's queries with a tile. One or two left over go alone."""
+    work.counts[BOUNDS] += len(rows) * min(TILE, sketch.size - tile * TILE)
+    n_grouped = min(len(rows), (len(rows) + 1) // 4 * 4)
+    if n_grouped:
+        _scan_by_fours(sketch, work, askers, tile, rows[:n_grouped])
+    for row in rows[n_grouped:]:
+        _scan_alone(sketch, work, askers, tile, row)
 
 
 @inlined
@@ -212,7 +259,9 @@ def _load_queries(
             for at in range(0, len(fine), LANES):
                 simd.store(fine, at, simd.load(sketch.fine_pairs[node.place - 1], at, LANES))
         work.fine_norms[row] = -_fine_distance(fine, 0, fine)
-        work.norms[row] = shorten(fine, work.coarse[row])
+        work.coarse.norms[row] = shorten(fine, work.coarse.pairs[row])
+        if sketch.has_brief:
+            work.brief.norms[row] = shorten(fine, work.brief.pairs[row])
         work.slots[row], work.first_tiles[row], work.active[row] = queries[row], NONE, row
         work.reverse[row] = -(
             meeting == EARLIER_TILES or (meeting == ALL_TILES and node.role == BOTH)
@@ -273,8 +322,8 @@ def search(sketch: Sketch, work: Workspace, askers: Space, queries: Slots, meeti
 @compiled
 def _report(sketch: Sketch, work: Workspace) -> None:
     counts = work.counts
-    settled, checked = counts[FOR_NEIGHBOR] + counts[FOR_REVERSE], counts[_FINE_CHECKS]
+    settled, checked = counts[FOR_NEIGHBOR] + counts[FOR_REVERSE], work.n_checked
     cycles = settled * (100 + sketch.space.points.width) + checked * (40 + sketch.n_fine // 4)
     atomic_add(sketch.wear, 0, cycles)
-    counts[BOUNDS], counts[_FINE_CHECKS] = counts[BOUNDS] + checked, 0
+    counts[BOUNDS], work.n_checked = counts[BOUNDS] + checked, 0
     add_counts(sketch.space, counts)
