@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from gpu_sfinch.search import cpu, few
-from gpu_sfinch.search.sketch import basis, index
+from gpu_sfinch.search.sketch import basis, index, trial
 from gpu_sfinch.update import lineage
 
 settings.register_profile(
@@ -24,7 +24,7 @@ def eager_indexes(monkeypatch):
     monkeypatch.setattr(index, "FEWEST_TO_PROBE", 24)
     monkeypatch.setattr(basis, "FEWEST_TO_FIT", 16)
     monkeypatch.setattr(basis, "FEWEST_TO_PROJECT", 8)
-    monkeypatch.setattr(basis, "UNPROJECTED_PENALTY", 1e9)
+    monkeypatch.setattr(trial, "UNPROJECTED_PENALTY", 1e9)
 
 
 @pytest.fixture

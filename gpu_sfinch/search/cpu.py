@@ -8,7 +8,7 @@ import numpy as np
 
 from gpu_sfinch.search import plain
 from gpu_sfinch.search.sketch.basis import SharedAxes
-from gpu_sfinch.search.sketch.index import build_sketch_index
+from gpu_sfinch.search.sketch.index import Salvage, SketchIndex, build_sketch_index
 from gpu_sfinch.search.space import NONE, Space
 from gpu_sfinch.search.tree.index import TreeIndex
 from gpu_sfinch.search.tree.layout import MAX_WIDTH
@@ -85,6 +85,7 @@ class CpuSearch:
 
     def _rebuild(self) -> Index:
         space, method = self._space, self._settings.method
+        salvage = self._index.salvage() if isinstance(self._index, SketchIndex) else None
         self.forget()
         space.nodes["place"][: space.size] = 0
         slots = space.present_slots()
@@ -92,7 +93,7 @@ class CpuSearch:
         if ancestors and 2 * np.count_nonzero(ancestors[0] == NONE) <= len(slots):
             index: Index = TreeIndex(space, slots, ancestors)
         else:
-            index = self._flat_index(slots)
+            index = self._flat_index(slots, salvage)
             if method == "spheres":  # a first block: the clusters to build on come out of it
                 return index
         if not self._settings.once:
@@ -101,7 +102,7 @@ class CpuSearch:
             space.hook, space.hook_argument = index.hook()
         return index
 
-    def _flat_index(self, slots: np.ndarray) -> Index:
+    def _flat_index(self, slots: np.ndarray, salvage: Salvage | None) -> Index:
         """An index that needs no hierarchy."""
         space, method = self._space, self._settings.method
         is_free = method in ("auto", "spheres")
@@ -109,7 +110,7 @@ class CpuSearch:
         if is_free and space.points.width <= (_BULK_TREE_WIDTH if is_bulk else _TREE_WIDTH):
             return TreeIndex(space, slots, None)
         shared = None if method == "exhaustive" else self._settings.axes
-        index, is_blurred = build_sketch_index(space, slots, shared)
+        index, is_blurred = build_sketch_index(space, slots, shared, salvage)
         if is_free and is_blurred and space.points.width <= MAX_WIDTH:
             return TreeIndex(space, slots, None)
         return index

@@ -10,7 +10,8 @@ from gpu_sfinch.search.cpu import Settings
 from gpu_sfinch.search.cuda.gpu import WARP, DeviceArray, blocks_for
 from gpu_sfinch.search.cuda.queries import Batch
 from gpu_sfinch.search.cuda.table import DevicePoints, Table, launch_warps
-from gpu_sfinch.search.sketch.basis import RADIUS, Basis, Trial
+from gpu_sfinch.search.sketch.basis import RADIUS, Basis
+from gpu_sfinch.search.sketch.trial import Trial
 
 TILE = 64  # as in sketches.cu
 _ENCODE_WARPS = 8  # as in encode.cu, whose threads take an axis each

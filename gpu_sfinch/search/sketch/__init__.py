@@ -1,5 +1,6 @@
 """Search many columns through short integer vectors whose distances are lower bounds.
 
-`basis` chooses the map from a sample, `layout` is the data, `encode` applies the map and keeps the
-arrays current, `scan` is the search, `products` its inner loop, and `index` builds one and runs it.
+`basis` is the map and `trial` chooses one. `layout` is the data, `encode` applies the map and
+keeps the arrays current, `scan` is the search, `products` its inner loop, and `index` builds one
+and runs it.
 """

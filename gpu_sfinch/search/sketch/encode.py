@@ -148,6 +148,7 @@ def assign(sketch: Sketch) -> bool:
     space, feed = sketch.space, sketch.space.cpu_feed
     if sketch.wear[0] > sketch.lifetime or sketch.size > 2 * space.n_present + TILE:
         return False
+    has_room = True
     for slot in feed.slots[: feed.size]:
         node, change = space.nodes[slot], feed.marks[slot]
         feed.marks[slot] = 0
@@ -159,7 +160,8 @@ def assign(sketch: Sketch) -> bool:
             continue
         if not node.place:
             if sketch.size == len(sketch.slots):
-                return False
+                has_room = False
+                continue
             sketch.size += 1
             node.place = sketch.size
         if change & MOVED:
@@ -168,7 +170,7 @@ def assign(sketch: Sketch) -> bool:
         else:
             _set_reach(sketch, node.place - 1, limit_for(sketch, reach(space, slot)))
     feed.size = 0
-    return True
+    return has_room
 
 
 @compiled

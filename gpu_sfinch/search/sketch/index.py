@@ -1,6 +1,7 @@
 """Build a sketch index over a space, and answer queries with it."""
 
 import threading
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.threads import run_chunks, thread_count
 from gpu_sfinch.search.kd_order import kd_order
 from gpu_sfinch.search.sketch import encode, scan
-from gpu_sfinch.search.sketch.basis import PANEL, Basis, SharedAxes, Trial
+from gpu_sfinch.search.sketch.basis import PANEL, Basis, SharedAxes
 from gpu_sfinch.search.sketch.layout import TILE, Sketch, Workspace, fine_table
-from gpu_sfinch.search.space import NEAREST, Space
+from gpu_sfinch.search.sketch.trial import Trial
+from gpu_sfinch.search.space import MOVED, NEAREST, NONE, Space
 
 _INLINE_QUERIES = 16
 _INLINE_CYCLES = 1 << 19  # more is worth the other cores
@@ -37,16 +39,42 @@ def _hook(sketch: Sketch) -> bool:
     return True
 
 
+@dataclass
+class Salvage:
+    """The fine sketches of an index that is given up, so that the next need not encode them."""
+
+    basis: Basis
+    positions: np.ndarray  # by slot; NONE for a node that has no current sketch
+    fine: np.ndarray | None
+
+    def spend(self, basis: Basis, slots: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """Copy the sketches that hold in ``basis``, free them all, and return the slots left."""
+        fine, self.fine = self.fine, None
+        if fine is None or not basis.has_fine_sketches_of(self.basis):
+            return slots
+        positions = self.positions[slots]
+        np.take(fine, positions, axis=0, out=out, mode="clip")
+        return slots[positions == NONE]
+
+
 class SketchIndex:
     """The sketches of ``slots`` in ``basis``. Without ``skips_tiles`` every node is looked at."""
 
-    def __init__(self, space: Space, slots: np.ndarray, basis: Basis, skips_tiles: bool) -> None:
+    def __init__(
+        self,
+        space: Space,
+        slots: np.ndarray,
+        basis: Basis,
+        skips_tiles: bool,
+        salvage: Salvage | None = None,
+    ) -> None:
         n, width = len(slots), space.points.width
         self._space, self.basis = space, basis
         self._sketch = sketch = Sketch(space, basis, n + n // 2 + TILE, skips_tiles)
         self._workspaces = {threading.get_ident(): sketch.workspace}
         unordered = fine_table(basis, n)
-        self._encode(slots, unordered, own=False)
+        space.nodes["place"][slots] = np.arange(1, n + 1)
+        self._encode(salvage.spend(basis, slots, unordered) if salvage else slots, unordered)
         box_width = sketch.boxes.shape[1] // 2
         leading = zeros((n, box_width))
         leading[...] = unordered[:, :box_width]
@@ -66,6 +94,14 @@ class SketchIndex:
         )
         self._is_as_built = True
 
+    def salvage(self) -> Salvage:
+        sketch, space = self._sketch, self._space
+        positions = space.nodes["place"][: space.size] - 1
+        positions[sketch.pending[: sketch.n_pending]] = NONE
+        if space.cpu_feed.enabled:
+            positions[np.flatnonzero(space.cpu_feed.marks[: space.size] & MOVED)] = NONE
+        return Salvage(self.basis, positions, sketch.fine)
+
     def hook(self) -> tuple[int, int]:
         return _hook.address, self._sketch.address
 
@@ -74,7 +110,7 @@ class SketchIndex:
         if not encode.assign(sketch):
             return False
         pending = sketch.pending[: sketch.n_pending]
-        self._encode(pending, sketch.fine, own=True)
+        self._encode(pending, sketch.fine)
         encode.install(sketch, sketch.workspace, pending)
         sketch.n_pending = 0
         return sketch.wear[0] <= sketch.lifetime
@@ -113,11 +149,12 @@ class SketchIndex:
             self._workspaces[thread] = Workspace(self.basis)
         return self._workspaces[thread]
 
-    def _encode(self, slots: np.ndarray, out: np.ndarray, own: bool) -> None:
+    def _encode(self, slots: np.ndarray, out: np.ndarray) -> None:
+        """Write fine sketches at the nodes' positions."""
+
         def encode_chunk(start: int, stop: int) -> None:
-            target = out if own else out[start:stop]
             encode.encode(
-                self._sketch, self._workspace(), self._space.points, slots[start:stop], target, own
+                self._sketch, self._workspace(), self._space.points, slots[start:stop], out, True
             )
 
         run_chunks(encode_chunk, len(slots), 32 + _ENCODED_VALUES // self._space.points.width)
@@ -135,22 +172,25 @@ class SketchIndex:
 
 
 def build_sketch_index(
-    space: Space, slots: np.ndarray, shared: SharedAxes | None
+    space: Space, slots: np.ndarray, shared: SharedAxes | None, salvage: Salvage | None
 ) -> tuple[SketchIndex, bool]:
     """The index that a trial finds cheapest, and whether it is too coarse for these nodes.
 
     Without ``shared`` it is the exhaustive search.
     """
-    trial, nodes, prunes = Trial(space.points, slots, shared), space.nodes, shared is not None
+    nodes, prunes, earlier = space.nodes, shared is not None, salvage.basis if salvage else None
+    trial = Trial(space.points, slots, shared, earlier)
     probes = trial.probes
-    index = SketchIndex(space, slots, trial.cheapest(nodes["distance"][probes]), prunes)
+    basis = trial.cheapest(nodes["distance"][probes], earlier)
+    index = SketchIndex(space, slots, basis, prunes, salvage)
     if len(slots) < FEWEST_TO_PROBE or not prunes:
         return index, False
     if (unanswered := nodes["role"][probes] >= NEAREST).any():
         index.answer(probes[unanswered])
     distances = nodes["distance"][probes]
-    if (better := trial.cheapest(distances, index.basis)) is not index.basis:
+    if (better := trial.cheapest(distances, basis)) is not basis:
+        salvage = index.salvage()
         del index
-        index = SketchIndex(space, slots, better, prunes)
+        index = SketchIndex(space, slots, better, prunes, salvage)
     index.expect(distances)
     return index, trial.is_blurred(distances)

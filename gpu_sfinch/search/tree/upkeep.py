@@ -245,6 +245,7 @@ def sync(tree: Tree) -> bool:
         if space.nodes[slot].present and not space.nodes[slot].place:
             feed.slots[n_new] = slot
             n_new += 1
+    feed.size = 0
     for answering in (False, True):  # an answer needs all the others in the tree
         for slot in feed.slots[:n_new]:
             node = space.nodes[slot]
@@ -252,5 +253,4 @@ def sync(tree: Tree) -> bool:
                 if tree.n_branches + MAX_DEPTH > len(tree.branches):
                     return False
                 _insert(tree, slot, answering)
-    feed.size = 0
     return True
