@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from gpu_sfinch.batch import cluster
     from gpu_sfinch.estimator import SFINCH
     from gpu_sfinch.hierarchy import Hierarchy
-    from gpu_sfinch.io.container import FormatError
+    from gpu_sfinch.store.container import FormatError
     from gpu_sfinch.stream import Change, Stream
     from gpu_sfinch.validation import RowError
 
@@ -20,7 +20,7 @@ __all__ = ["SFINCH", "Change", "FormatError", "Hierarchy", "RowError", "Stream",
 # Imported on first use, so that the command's --help does not wait for numba.
 _HOMES = {
     "Change": "stream",
-    "FormatError": "io.container",
+    "FormatError": "store.container",
     "Hierarchy": "hierarchy",
     "RowError": "validation",
     "SFINCH": "estimator",

@@ -48,6 +48,12 @@ def first_copies(points: Points) -> np.ndarray:
     return firsts
 
 
+def copy_groups(points: Points) -> np.ndarray:
+    """A number that identical points share, and no others, in order of first point."""
+    firsts = first_copies(points)
+    return (np.cumsum(firsts == np.arange(len(firsts))) - 1)[firsts]
+
+
 @entry
 def _hash_all(table: PointSet, start: int, stop: int) -> None:
     for slot in range(start, stop):

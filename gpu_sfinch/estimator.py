@@ -224,5 +224,4 @@ class _Fit:
         if self.chosen_level is not None:
             return self.hierarchy.centroids(self.chosen_level)
         table = self.rows.table() if isinstance(self.rows, _RowStream) else self.rows
-        clusters = coarsen(Points(table, cosine=False), self.labels)
-        return clusters.sums / clusters.counts[:, np.newaxis]
+        return coarsen(Points(table, cosine=False), self.labels).centroids()

@@ -19,14 +19,15 @@ class Partition:
     sums: np.ndarray  # (clusters, columns), of the clusters' rows
     counts: np.ndarray
 
+    def centroids(self) -> np.ndarray:
+        return self.sums / self.counts[:, np.newaxis]
+
 
 class Linkage(Protocol):
     """How a hierarchy merges clusters between its levels."""
 
-    def merges(
-        self, levels: Sequence[Partition], level: int, count: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The first ``count`` merges of a level's clusters, or of the `ROWS`, and their heights.
+    def merges(self, levels: Sequence[Partition], level: int, count: int) -> np.ndarray:
+        """The first ``count`` merges of a level's clusters, or of the `ROWS`.
 
         A merge is a pair (lower number, higher number); the lower stands for both from then on.
         """
@@ -99,8 +100,7 @@ class Hierarchy:
 
     def centroids(self, level: int) -> np.ndarray:
         """The mean of each cluster's rows, in float64. Not normalised, whatever the metric."""
-        partition = self._levels[check_level(level, len(self._levels))]
-        return partition.sums / partition.counts[:, np.newaxis]
+        return self._levels[check_level(level, len(self._levels))].centroids()
 
     def parents(self, level: int) -> np.ndarray:
         """Each cluster's cluster on the next level. Those of the top level all have parent 0."""
@@ -122,7 +122,7 @@ class Hierarchy:
         survivors = np.arange(len(labels) if level == ROWS else self.n_clusters[level])
         if len(survivors) == k:
             return labels.copy()
-        pairs, _ = self._linkage.merges(self._levels, level, len(survivors) - k)
+        pairs = self._linkage.merges(self._levels, level, len(survivors) - k)
         survivors[pairs[:, 1]] = pairs[:, 0]
         while not np.array_equal(further := survivors[survivors], survivors):
             survivors = further

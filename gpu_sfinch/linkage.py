@@ -1,15 +1,16 @@
 """FINCH's own linkage, by centroids."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.copies import first_copies
+from gpu_sfinch.closest_pairs import merge_closest
+from gpu_sfinch.copies import copy_groups
 from gpu_sfinch.hierarchy import ROWS, Partition
 from gpu_sfinch.metric import Points, centroid_points
-from gpu_sfinch.update.closest_pairs import merge_closest
 from gpu_sfinch.update.exact_sum import sum_groups
 from gpu_sfinch.validation import as_points
 
@@ -29,11 +30,11 @@ class CentroidLinkage:
     def _table(self) -> Any:
         return self.source if self.slots is None else self.source[self.slots]
 
-    def merges(
-        self, levels: Sequence[Partition], level: int, count: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def merges(self, levels: Sequence[Partition], level: int, count: int) -> np.ndarray:
         if level == ROWS:
-            return self._row_merges(self._rows(levels[0]), count)
+            points = self._rows(levels[0])
+            groups = copy_groups(points)
+            return row_merges(groups, count, partial(self._distinct_merges, points, groups))
         start = levels[level]
         return merge_closest(centroid_points(start.sums.copy(), start.counts, self.cosine), count)
 
@@ -48,16 +49,20 @@ class CentroidLinkage:
             )
         return points
 
-    def _row_merges(self, points: Points, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Identical rows, at distance 0, merge before all others, and their sum is rounded once."""
-        heads = first_copies(points)
-        is_head = heads == np.arange(len(heads))
-        twins = np.flatnonzero(~is_head)
-        twins = twins[np.argsort(heads[twins], kind="stable")][:count]
-        pairs, heights = np.column_stack([heads[twins], twins]), np.zeros(len(twins))
-        if len(twins) == count:
-            return pairs, heights
-        groups = (np.cumsum(is_head) - 1)[heads]
+    def _distinct_merges(self, points: Points, groups: np.ndarray, count: int) -> np.ndarray:
+        """The sum of identical rows is rounded once."""
         distinct = centroid_points(sum_groups(points, groups), np.bincount(groups), self.cosine)
-        later_pairs, later_heights = merge_closest(distinct, count - len(twins))
-        return np.r_[pairs, np.flatnonzero(is_head)[later_pairs]], np.r_[heights, later_heights]
+        return merge_closest(distinct, count)
+
+
+def row_merges(
+    groups: np.ndarray, count: int, group_merges: Callable[[int], np.ndarray]
+) -> np.ndarray:
+    """The rows of each group, at distance 0, merge first. Then the groups do, by a given rule."""
+    first_rows = np.unique(groups, return_index=True)[1]
+    copies = np.delete(np.arange(len(groups)), first_rows)
+    copies = copies[np.argsort(groups[copies], kind="stable")][:count]
+    pairs = np.column_stack([first_rows[groups[copies]], copies])
+    if len(pairs) == count:
+        return pairs
+    return np.r_[pairs, first_rows[group_merges(count - len(pairs))]]

@@ -33,13 +33,35 @@ def linked_levels(
     rows: Points, neighbors: np.ndarray, search: Callable[[Partition], np.ndarray]
 ) -> list[Partition]:
     """The levels from the rows' first neighbours up. ``search`` finds those of a level."""
-    levels = [coarsen(rows, components(len(neighbors), np.arange(len(neighbors)), neighbors))]
-    while (count := len(levels[-1].counts)) > 3:  # three or fewer always join into one
-        members = components(count, np.arange(count), search(levels[-1]))
+    return levels_from(coarsen(rows, linked_groups(neighbors)), search)
+
+
+def coarsen(below: Points | Partition, members: np.ndarray) -> Partition:
+    """The level whose clusters have these members: rows, or clusters of the level below."""
+    if isinstance(below, Points):
+        return Partition(members, sum_groups(below, members), np.bincount(members))
+    sums = sum_groups(Points(below.sums, cosine=False), members)
+    return Partition(members, sums, np.bincount(members, below.counts).astype(np.int64))
+
+
+def levels_from(
+    finest: Partition,
+    search: Callable[[Partition], np.ndarray],
+    coarsen: Callable[[Partition, np.ndarray], Partition] = coarsen,
+) -> list[Partition]:
+    """This level and those above it, short of one that has a single cluster."""
+    levels = [finest]
+    while len(levels[-1].counts) > 3:  # three or fewer always join into one
+        members = linked_groups(search(levels[-1]))
         if not members.any():
             break
         levels.append(coarsen(levels[-1], members))
     return levels
+
+
+def linked_groups(neighbors: np.ndarray) -> np.ndarray:
+    """The `components` of the graph that links each node to its neighbour."""
+    return components(len(neighbors), np.arange(len(neighbors)), neighbors)
 
 
 def components(n_nodes: int, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -69,11 +91,3 @@ def _unite(n_nodes: int, sources: Int64s, targets: Int64s) -> np.ndarray:
         lower[node] = n_found if is_first else lower[lower[node]]
         n_found += is_first
     return lower
-
-
-def coarsen(below: Points | Partition, members: np.ndarray) -> Partition:
-    """The level whose clusters have these members: rows, or clusters of the level below."""
-    if isinstance(below, Points):
-        return Partition(members, sum_groups(below, members), np.bincount(members))
-    sums = sum_groups(Points(below.sums, cosine=False), members)
-    return Partition(members, sums, np.bincount(members, below.counts).astype(np.int64))

@@ -12,15 +12,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpu_sfinch.hierarchy import Hierarchy
-from gpu_sfinch.io import container
-from gpu_sfinch.io.atomic import replacing
-from gpu_sfinch.io.saved_stream import rebuild_engine, unpack_engine
 from gpu_sfinch.linkage import CentroidLinkage
 from gpu_sfinch.metric import Points
 from gpu_sfinch.runtime.threads import hold_during_fork
 from gpu_sfinch.search.cpu import METHODS, Settings
 from gpu_sfinch.search.device import resolve_device
 from gpu_sfinch.search.space import NONE, PURPOSES
+from gpu_sfinch.store import container
+from gpu_sfinch.store.atomic import replacing
+from gpu_sfinch.store.saved_stream import rebuild_engine, unpack_engine
 from gpu_sfinch.update import lookup
 from gpu_sfinch.update.engine import Engine
 from gpu_sfinch.update.lineage import KINDS

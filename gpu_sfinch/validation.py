@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.metric import CHUNK, METRICS, Points, load_values, value_at, weigh
+from gpu_sfinch.metric import CHUNK, METRICS, Points, load_values, weigh
 from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.cuda import ORIGINALS, borrow, is_on_gpu
 from gpu_sfinch.runtime.jit import compiled, entry
@@ -241,19 +241,3 @@ def first_fault(points: Points, start: int, stop: int) -> int:
         if points.cosine:
             weigh(points, row, 1.0)
     return -1
-
-
-@compiled
-def narrowest_itemsize(points: Points, n_rows: int, at_least: int) -> int:
-    """The size of the narrowest storage, no narrower than ``at_least``, that rounds no value."""
-    itemsize = at_least
-    for row in range(n_rows):
-        if itemsize >= points.itemsize:
-            break
-        fits_byte = fits_single = True
-        for column in range(points.width):
-            value = value_at(points, row, column)
-            fits_byte &= value == np.floor(min(max(value, 0.0), 255.0))
-            fits_single &= value == np.float32(value)
-        itemsize = max(itemsize, 1 if fits_byte else 4 if fits_single else 8)
-    return itemsize

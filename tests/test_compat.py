@@ -141,3 +141,10 @@ def test_what_it_prints(verbose, capsys):
 def test_bad_arguments(options, cause):
     with pytest.raises(ValueError, match=cause):
         FINCH(np.eye(3), **options)
+
+
+def test_an_undefined_distance_is_an_error_and_not_the_nearest():
+    X = np.random.default_rng(0).normal(size=(20, 4))
+    X[13] = 1
+    with pytest.raises(ValueError, match="NaN between points 0 and 13"):
+        FINCH(X, distance="correlation", verbose=False)

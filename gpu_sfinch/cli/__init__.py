@@ -4,6 +4,7 @@ import importlib
 import io
 import os
 import sys
+from argparse import ArgumentError
 from collections.abc import Sequence
 
 from gpu_sfinch.cli.arguments import build_parser
@@ -13,13 +14,16 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    arguments = build_parser().parse_args(argv)
+    parser = build_parser()
+    arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = importlib.import_module(f"{__name__}.{arguments.command}").run(arguments)
         sys.stdout.flush()
         return status or 0
+    except ArgumentError as error:
+        parser.error(str(error))
     except KeyboardInterrupt:
         print("sfinch: interrupted", file=sys.stderr)
         return _INTERRUPTED

@@ -54,6 +54,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add(
         "--linkage",
         choices=["centroid", "conductance", "frechet"],
+        default="centroid",
         help="centroid is FINCH's own and the default; the others follow curved shapes",
     )
     add("--alpha", type=float, help="for those: edges weigh d ** (1 - ALPHA); default --alpha=-1")

@@ -3,7 +3,7 @@
 import contextlib
 import importlib.util
 import os
-from argparse import Namespace
+from argparse import ArgumentError, Namespace
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +14,11 @@ import numpy as np
 import gpu_sfinch as gs
 from gpu_sfinch.cli.common import print_levels, reading_options, showing_progress
 from gpu_sfinch.io import sources
-from gpu_sfinch.io.atomic import replacing
 from gpu_sfinch.io.labels import ENDINGS, write_labels
 from gpu_sfinch.io.table import Options, Table, counted, listed
+from gpu_sfinch.runtime.memory import spilling_past, take, zeros
+from gpu_sfinch.scale.budget import parse_size
+from gpu_sfinch.store.atomic import replacing
 
 DROPPED = -1  # the label of a row that --missing drop left out
 
@@ -25,10 +27,11 @@ _FILLS: dict[str, Any] = {"mean": np.nanmean, "median": np.nanmedian, "zero": la
 
 def run(arguments: Namespace) -> None:
     _check_request(arguments)
-    table, options = _read(arguments)
-    with sources.naming(arguments.file):
-        kept = _resolve_gaps(table, arguments.missing, arguments.memory or arguments.scheduler)
-    X = table.rows if kept is None else table.rows[kept]
+    with spilling_past(0) if arguments.memory else contextlib.nullcontext():
+        table, options = _read(arguments)
+        with sources.naming(arguments.file):
+            kept = _resolve_gaps(table, arguments.missing, arguments.memory or arguments.scheduler)
+        X = table.rows if kept is None else take(table.rows, kept)
     if (arguments.clusters or 0) > len(X):
         raise ValueError(f"cannot make {arguments.clusters} clusters of {counted(len(X), 'row')}")
 
@@ -59,19 +62,22 @@ def run(arguments: Namespace) -> None:
     print_levels(partitions if cut is None else [*partitions, ("cut", cut)], classes)
 
 
-def _is_geodesic(arguments: Namespace) -> bool:
-    return arguments.linkage not in (None, "centroid")
-
-
 def _check_request(arguments: Namespace) -> None:
     """Refuse now what would otherwise fail after the long work."""
-    if _is_geodesic(arguments):
+    if arguments.memory:
+        try:
+            parse_size(arguments.memory)
+        except ValueError as error:
+            raise ArgumentError(None, f"--{error}") from None
+    if arguments.linkage != "centroid":
         if arguments.prune_links or arguments.memory or arguments.scheduler:
-            raise ValueError("--prune-links, --memory and --scheduler need --linkage centroid")
+            raise ArgumentError(
+                None, "--prune-links, --memory and --scheduler need --linkage centroid"
+            )
     elif arguments.alpha is not None or arguments.neighbors:
-        raise ValueError("--alpha and --neighbors need --linkage conductance or --linkage frechet")
+        raise ArgumentError(None, "--alpha and --neighbors need --linkage conductance or frechet")
     if arguments.prune_links and arguments.scheduler:
-        raise ValueError("--prune-links cannot be used with --scheduler")
+        raise ArgumentError(None, "--prune-links cannot be used with --scheduler")
     inputs = [arguments.file, arguments.labels or arguments.file]
     if arguments.output:
         _check_output(arguments.output, ENDINGS, inputs)
@@ -99,15 +105,28 @@ def _read(arguments: Namespace) -> tuple[Table, Options]:
     keep_text = bool(arguments.output) and arguments.output.suffix.lower() != ".npy"
     labels = arguments.labels
     is_separate = bool(labels) and not labels.isidentifier() and os.path.isfile(labels)
-    options = replace(reading_options(arguments), keep_text=keep_text)
+    options = replace(
+        reading_options(arguments), keep_text=keep_text, keep_gaps=bool(arguments.missing)
+    )
     options = options if is_separate else replace(options, labels=labels)
     table = sources.read_table(arguments.file, options)
-    classes = sources.read_rows(labels) if is_separate else table.classes
+    classes = _read_classes(labels) if is_separate else table.classes
     if classes is not None:
         if classes.size != len(table.rows):
             raise ValueError(f"--labels has {classes.size:,} values for {len(table.rows):,} rows")
         table.classes = np.unique(classes.ravel(), return_inverse=True)[1]
     return table, options
+
+
+def _read_classes(path: str) -> np.ndarray:
+    try:
+        classes = sources.read_rows(path)
+        if min(classes.shape) > 1:
+            raise ValueError(f"{path}: it has {classes.shape[1]:,} columns of numbers")
+    except ValueError as error:
+        advice = "A --labels file holds one number a row. Words can be a column of the input."
+        raise ValueError(f"{str(error).splitlines()[0]}\n{advice}") from None
+    return classes
 
 
 def _resolve_gaps(table: Table, missing: str | None, is_large: bool) -> np.ndarray | None:
@@ -124,20 +143,22 @@ def _resolve_gaps(table: Table, missing: str | None, is_large: bool) -> np.ndarr
             raise ValueError("every row has an empty cell: use --exclude, or --missing mean")
         table.notes.append(f"dropped {counted(len(gaps), 'row')} with empty cells, labelled -1")
         return np.delete(np.arange(len(table.rows)), gaps)
-    table.rows = np.array(table.rows, np.float64)
-    empty = np.isnan(table.rows)
-    for at in np.flatnonzero(empty.any(axis=0)).tolist():
-        if empty[:, at].all():
+    filled, n_filled = zeros(table.rows.shape), 0
+    filled[...] = table.rows
+    for at in np.flatnonzero(np.isnan(filled.min(axis=0))).tolist():
+        if (empty := np.isnan(filled[:, at])).all():
             raise ValueError(f"{table.column(at)} is empty: leave it out with --exclude")
-        table.rows[empty[:, at], at] = _FILLS[missing](table.rows[:, at])
+        filled[empty, at] = _FILLS[missing](filled[:, at])
+        n_filled += int(empty.sum())
+    table.rows = filled
     filling = "zero" if missing == "zero" else f"the column's {missing}"
-    table.notes.append(f"filled {counted(int(empty.sum()), 'empty cell')} with {filling}")
+    table.notes.append(f"filled {counted(n_filled, 'empty cell')} with {filling}")
     return None
 
 
 def _cluster(X: np.ndarray, arguments: Namespace) -> "gs.Hierarchy":
     settings: dict[str, Any] = {"metric": arguments.metric, "device": arguments.device}
-    if _is_geodesic(arguments):
+    if arguments.linkage != "centroid":
         from gpu_sfinch import geodesic
 
         given = {"alpha": arguments.alpha, "n_neighbors": arguments.neighbors}

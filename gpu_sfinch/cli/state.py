@@ -13,9 +13,9 @@ import filelock
 import numpy as np
 
 from gpu_sfinch.cli.bookmarks import Bookmark
-from gpu_sfinch.io import journal
-from gpu_sfinch.io.atomic import flush_folder
-from gpu_sfinch.io.container import FormatError
+from gpu_sfinch.store import journal
+from gpu_sfinch.store.atomic import flush_folder
+from gpu_sfinch.store.container import FormatError
 from gpu_sfinch.stream import Stream
 from gpu_sfinch.validation import as_table
 

@@ -27,30 +27,27 @@ class PairwiseLinkage:
             )
 
     def first_neighbors(self, level: Partition) -> np.ndarray:
-        centroids = level.sums / level.counts[:, np.newaxis]
-        return self._nearest(centroids, np.arange(len(centroids)))[0]
+        return self._nearest(level.centroids(), np.arange(len(level.counts)))[0]
 
-    def merges(
-        self, levels: Sequence[Partition], level: int, count: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def merges(self, levels: Sequence[Partition], level: int, count: int) -> np.ndarray:
         """A new centroid looks at once, so the closest pair is always known to one of its nodes."""
         sums, counts = levels[level].sums.copy(), levels[level].counts.copy()
-        centroids, alive = sums / counts[:, np.newaxis], np.arange(len(sums))
+        centroids, alive = levels[level].centroids(), np.arange(len(sums))
         neighbors, apart = alive.copy(), np.empty(len(alive))
-        pairs, heights = np.empty((count, 2), np.int64), np.empty(count)
+        pairs = np.empty((count, 2), np.int64)
         is_stale = np.ones(len(alive), bool)
         for merge in range(count):
             found, distances = self._nearest(centroids[alive], np.flatnonzero(is_stale))
             neighbors[alive[is_stale]], apart[alive[is_stale]] = alive[found], distances
             seeker = alive[apart[alive].argmin()]
             low, high = sorted((seeker, neighbors[seeker]))
-            pairs[merge], heights[merge] = (low, high), apart[seeker]
+            pairs[merge] = low, high
             sums[low] += sums[high]
             counts[low] += counts[high]
             centroids[low], alive = sums[low] / counts[low], alive[alive != high]
             is_stale = (alive == low) | np.isin(neighbors[alive], pairs[merge])
             is_stale |= self.metric in _FITTED_METRICS
-        return pairs, heights
+        return pairs
 
     def _nearest(self, points: np.ndarray, askers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For some of the points, ascending, the nearest other one and the distance to it."""
@@ -66,4 +63,11 @@ class PairwiseLinkage:
             *tables, reduce_func=closest, metric=self.metric, working_memory=_CHUNK_MEBIBYTES
         )
         found, apart = zip(*chunks, strict=True)
-        return np.concatenate(found), np.concatenate(apart)
+        neighbors, distances = np.concatenate(found), np.concatenate(apart)
+        if (undefined := np.isnan(distances)).any():
+            at = undefined.argmax()
+            raise ValueError(
+                f"distance={self.metric!r} is NaN between points {askers[at]} and {neighbors[at]} "
+                f"of {len(points):,}: look for a row or a column that is constant, or all zeros"
+            )
+        return neighbors, distances

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ from gpu_sfinch.geodesic.skeleton import (
 from gpu_sfinch.geodesic.subgraph import geodesic_subgraph
 from gpu_sfinch.geodesic.weights import Weighting
 from gpu_sfinch.hierarchy import ROWS, Hierarchy, Partition
-from gpu_sfinch.partitions import coarsen, components
+from gpu_sfinch.linkage import row_merges
+from gpu_sfinch.partitions import coarsen, levels_from, linked_groups
 from gpu_sfinch.search.device import resolve_device
 from gpu_sfinch.validation import as_points, check_choice, is_cosine
 
@@ -70,15 +72,16 @@ def cluster(
     labels = np.arange(skeleton.n_vertices)
     links = skeleton.first_neighbors if alpha < 1 else rule.links(labels)
     # As in plain FINCH, a repeated row's first neighbour is its copy.
-    labels = components(len(labels), labels, np.where(skeleton.counts > 1, labels, links))
-    levels = [coarsen(points, labels[skeleton.vertex_of])]
-    while (n_clusters := len(levels[-1].counts)) > 3:  # fewer always become one
-        members = components(n_clusters, np.arange(n_clusters), rule.links(labels))
-        if not members.any():
-            break
-        levels.append(coarsen(levels[-1], members))
-        labels = members[labels]
-    ids, merging = np.arange(skeleton.n_rows), GraphLinkage(skeleton, rule, weighting)
+    labels = linked_groups(np.where(skeleton.counts > 1, labels, links))
+    finest, labels = coarsen(points, labels[skeleton.vertex_of]), skeleton.first_rows
+
+    def search(level: Partition) -> np.ndarray:
+        nonlocal labels
+        labels = level.members[labels]
+        return rule.links(labels)
+
+    levels = levels_from(finest, search)
+    ids, merging = np.arange(skeleton.n_rows), GraphLinkage(skeleton, rule)
     return Hierarchy(ids, levels, merging, approximate=neighbors is not None)
 
 
@@ -97,25 +100,12 @@ class GraphLinkage:
 
     skeleton: Skeleton
     rule: Conductance | NearestMeans
-    weighting: Weighting
 
-    def merges(
-        self, levels: Sequence[Partition], level: int, count: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        first_rows = labels = self.skeleton.first_rows
-        if level != ROWS:
-            for partition in levels[: level + 1]:
-                labels = partition.members[labels]
-            return self._merges(labels, count)
-        heads = first_rows[self.skeleton.vertex_of]
-        copies = np.flatnonzero(heads != np.arange(len(heads)))
-        copies = copies[np.argsort(heads[copies], kind="stable")][:count]
-        pairs, heights = self._merges(np.arange(len(first_rows)), count - len(copies))
-        return (
-            np.r_[np.column_stack([heads[copies], copies]), first_rows[pairs]],
-            np.r_[np.zeros(len(copies)), heights],
-        )
-
-    def _merges(self, labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        made = np.array(self.rule.merges(labels, count) if count else []).reshape(-1, 3)
-        return made[:, 1:].astype(np.int64), self.weighting.heights(made[:, 0])
+    def merges(self, levels: Sequence[Partition], level: int, count: int) -> np.ndarray:
+        labels = self.skeleton.first_rows
+        if level == ROWS:
+            vertex_merges = partial(self.rule.merges, np.arange(len(labels)))
+            return row_merges(self.skeleton.vertex_of, count, vertex_merges)
+        for partition in levels[: level + 1]:
+            labels = partition.members[labels]
+        return self.rule.merges(labels, count)

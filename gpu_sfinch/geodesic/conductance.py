@@ -2,7 +2,6 @@
 
 import heapq
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -25,8 +24,8 @@ class Conductance:
         resistances = log_sizes[edges.low] + log_sizes[edges.high] - edges.values
         return edges.least(len(sizes), resistances, resistances)
 
-    def merges(self, labels: np.ndarray, count: int) -> Sequence[tuple[float, int, int]]:
-        """The first merges: the logarithm of a height, and two clusters."""
+    def merges(self, labels: np.ndarray, count: int) -> np.ndarray:
+        """The first merges, as pairs of clusters."""
         edges, sizes = self._between(labels)
         return _Agglomeration(edges, sizes, self._add, self._size_power).merges(count)
 
@@ -56,8 +55,8 @@ class _Agglomeration:
         self._queue = [self._entry(*pair) for pair in pairs]
         heapq.heapify(self._queue)
 
-    def merges(self, count: int) -> list[tuple[float, int, int]]:
-        made: list[tuple[float, int, int]] = []
+    def merges(self, count: int) -> np.ndarray:
+        made: list[tuple[int, int]] = []
         while len(made) < count:
             queued, low, high, one, other = heapq.heappop(self._queue)
             if other not in self._links[one]:
@@ -66,9 +65,9 @@ class _Agglomeration:
             if present[:3] > (queued, low, high):
                 heapq.heappush(self._queue, present)
             else:
-                made.append(present[:3])
+                made.append(present[1:3])
                 self._unite(one, other)
-        return made
+        return np.array(made)
 
     def _entry(self, one: int, other: int) -> tuple[float, int, int, int, int]:
         log_sizes = self._size_power * math.log(self._sizes[one] * self._sizes[other])

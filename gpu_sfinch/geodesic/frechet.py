@@ -97,7 +97,7 @@ class Frechet:
         least = self.log_values[[self.mean]] - math.log(self._skeleton.n_rows)
         return float(exponentials(least, "this variance: use log_values, or form='root'")[0])
 
-    @property
+    @cached_property
     def extrinsic_mean(self) -> ConePoint:
         """The point of the cone with the least sum of squared distances to the rows on its rim.
 

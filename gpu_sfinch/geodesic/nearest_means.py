@@ -1,7 +1,6 @@
 """The Fréchet linkage: the alpha distance between clusters' Fréchet means."""
 
 import heapq
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -66,8 +65,8 @@ class NearestMeans:
         run_walks(self._arcs, link, len(links), "links")
         return links
 
-    def merges(self, labels: np.ndarray, count: int) -> Sequence[tuple[float, int, int]]:
-        """The first merges: the logarithm of a height, and two clusters."""
+    def merges(self, labels: np.ndarray, count: int) -> np.ndarray:
+        """The first merges, as pairs of clusters."""
         clusters, walk = Clusters(self._arcs, labels, self._counts), Walk(self._arcs)
         versions = [0] * len(clusters.means)
 
@@ -76,19 +75,19 @@ class NearestMeans:
             return held, min(one, other), max(one, other), one, versions[one], versions[other]
 
         queue = sorted(map(nearest, range(len(versions))))
-        made: list[tuple[float, int, int]] = []
+        made: list[tuple[int, int]] = []
         while len(made) < count:
-            held, low, high, one, version, other_version = heapq.heappop(queue)
+            _, low, high, one, version, other_version = heapq.heappop(queue)
             if version != versions[one]:
                 continue
             if other_version == versions[low + high - one]:
-                made.append((float(self._arcs.weighting.logs(np.array(held))), low, high))
+                made.append((low, high))
                 clusters.unite(walk, low, high)
                 versions[low] += 1
                 versions[high] += 1
                 one = low
             heapq.heappush(queue, nearest(one))
-        return made
+        return np.array(made)
 
 
 @entry

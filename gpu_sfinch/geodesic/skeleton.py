@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.copies import first_copies
+from gpu_sfinch.copies import copy_groups
 from gpu_sfinch.geodesic.checks import check_memory
 from gpu_sfinch.geodesic.joining import joining_edges
 from gpu_sfinch.metric import Points
@@ -80,7 +80,7 @@ def check_n_neighbors(n_neighbors: Any, points: Points) -> int | None:
     k = n_rows if n_neighbors is None else check_integer("n_neighbors", n_neighbors, 1, MAX_ROWS)
     if k < n_rows - 1:
         return k
-    n = int(np.count_nonzero(first_copies(points) == np.arange(n_rows)))
+    n = int(copy_groups(points).max()) + 1
     check_memory(f"the complete graph of {n:,} rows", _PAIR_BYTES * n * n, NOT_COMPLETE)
     return None
 
@@ -89,8 +89,7 @@ def neighbor_skeleton(points: Points, k: int, device: Device, neighbors: Any) ->
     """Each vertex linked to its ``k`` nearest, and the parts joined by their shortest edges."""
     if neighbors is not None:
         check_neighbors(neighbors, points)
-    heads = first_copies(points)
-    vertex_of = (np.cumsum(heads == np.arange(len(heads))) - 1)[heads]
+    vertex_of = copy_groups(points)
     while (n_vertices := int(vertex_of.max()) + 1) > 1:
         vertices, k = points.take(_first_rows(vertex_of)), min(k, n_vertices - 1)
         check_memory(

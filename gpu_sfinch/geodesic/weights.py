@@ -77,10 +77,6 @@ class Weighting:
         with np.errstate(divide="ignore"):
             return np.log(held)
 
-    def heights(self, logs: np.ndarray) -> np.ndarray:
-        """`logs` as merge heights: rooted where the power is steep, so that floats hold them."""
-        return np.exp(logs if self.mode == MAX else logs / max(1.0, abs(self.power)))
-
     def check_form(self, form: str) -> None:
         check_choice("form", form, FORMS)
         if self.mode == MAX and form != "root":

@@ -1,1 +1,1 @@
-"""Files: tables in, labels out, and saved streams."""
+"""Users' files: tables in, labels out."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpu_sfinch.io.columns import choose
 from gpu_sfinch.io.table import Options, Table, listed
+from gpu_sfinch.runtime.memory import take
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
@@ -66,7 +67,7 @@ def _as_table(array: np.ndarray, options: Options) -> Table:
         return Table(rows)
     choice = choose([""] * rows.shape[1], [True] * rows.shape[1], options)
     return Table(
-        rows.take(choice.features, axis=1),
+        take(rows, np.array(choice.features), axis=1),
         numbers=choice.numbers,
         texts=[(name, rows[:, at]) for at, name in choice.copied],
         classes=None if choice.label is None else rows[:, choice.label],

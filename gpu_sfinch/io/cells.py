@@ -13,6 +13,10 @@ _DRESSED_NUMBER = re.compile(
     r"[-+\u2212(]?[$€£¥]?\s?(?:\d{1,3}(?:[.,'\s]\d{3})+|\d+)(?:[.,]\d+)?\s?[%€)-]?|[-+]?inf(?:inity)?",
     re.IGNORECASE,
 )
+# Stand-ins for a value. They are refused, but a row of them must not pass for a row of units.
+_PLACEHOLDER = re.compile(
+    r"[-\u2013\u2014.*]{1,2}|n\.?[ad]\.?|none|nil|missing|#.+[!?]", re.IGNORECASE
+)
 # `float` would accept an underscore, and a point where the decimal mark is a comma.
 _FOR_FLOAT = {".": str.maketrans("_", "!"), ",": str.maketrans("_.,", "!!.")}
 
@@ -27,6 +31,10 @@ def looks_numeric(cell: str) -> bool:
 
 def is_word(cell: str) -> bool:
     return not (looks_numeric(cell) or is_missing(cell))
+
+
+def is_caption(cell: str) -> bool:
+    return is_word(cell) and not _PLACEHOLDER.fullmatch(cell)
 
 
 def holds_numbers(column: Iterable[str]) -> bool:

@@ -63,8 +63,12 @@ def _find(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
 def _matches(wanted: str, names: Sequence[str]) -> Sequence[int]:
     if not wanted:
         raise ValueError("a column's name cannot be empty")
-    for form in (str, str.casefold, lambda name: name.rpartition("[")[0]):
-        if found := [at for at, name in enumerate(names) if form(name) == (form(wanted) or wanted)]:
+    for is_meant in (
+        lambda name: name == wanted,
+        lambda name: name.casefold() == wanted.casefold(),
+        lambda name: name.rpartition("[")[0] == wanted,  # a list stands for its elements
+    ):
+        if found := [at for at, name in enumerate(names) if is_meant(name)]:
             return found
     if span := re.fullmatch(r"([0-9]+)(?:-([0-9]+))?", wanted):
         first, last = int(span[1]), int(span[2] or span[1])

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.io.atomic import replacing
 from gpu_sfinch.io.cells import NUMBER
+from gpu_sfinch.store.atomic import replacing
 
 ENDINGS = (".npy", ".csv", ".tsv", ".parquet")
 

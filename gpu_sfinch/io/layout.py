@@ -10,7 +10,14 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from gpu_sfinch.io.cells import NUMBER, holds_numbers, is_missing, is_word, looks_numeric
+from gpu_sfinch.io.cells import (
+    NUMBER,
+    holds_numbers,
+    is_caption,
+    is_missing,
+    is_word,
+    looks_numeric,
+)
 from gpu_sfinch.io.table import Options
 
 WHITESPACE = " "
@@ -130,7 +137,7 @@ def _find_header(
     wordy = [
         at
         for at in above
-        if not any(map(looks_numeric, values[at])) and any(map(is_word, values[at] or table[at]))
+        if not any(map(looks_numeric, values[at])) and any(map(is_caption, values[at] or table[at]))
     ]
     remarks = {at for at in above if table[at][0] == "#" or table[at][0].startswith(_REMARKS)}
     apart = remarks | {at for at in above if records[at + 1][0] > records[at][0] + 1}
@@ -173,8 +180,8 @@ def _numbers_its_columns(table: Sequence[list[str]], line: int) -> bool:
 
 
 def _counts_rows(rows: Sequence[list[str]]) -> bool:
-    """Whether the first column is an index, such as pandas and R write."""
-    return all(cells[0].isdecimal() for cells in rows) and len({c[0] for c in rows}) == len(rows)
+    """Whether the first column is an index, as pandas writes. After `concat` it has repeats."""
+    return all(cells[0].isdecimal() for cells in rows)
 
 
 def _names(header: list[str], rows: Sequence[list[str]], delimiter: str) -> list[str]:
@@ -183,7 +190,8 @@ def _names(header: list[str], rows: Sequence[list[str]], delimiter: str) -> list
         del names[0]
     names[0] = names[0].removeprefix("# ")
     if delimiter == WHITESPACE and len(names) == width - 1:  # R does not name its row names
-        return ["", *names] if _counts_rows(rows) or is_word(rows[0][0]) else [""] * width
+        is_index = _counts_rows(rows) and len({cells[0] for cells in rows}) == len(rows)
+        return ["", *names] if is_index or is_word(rows[0][0]) else [""] * width
     while len(names) > width and is_missing(names[-1]):
         names.pop()
     return names

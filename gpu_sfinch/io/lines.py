@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import itertools
+import os
 import queue
 import threading
 import time
@@ -13,6 +14,7 @@ from typing import IO, cast
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 1000, 1 << 19
 _AHEAD = 8192  # lines read from a pipe before they are asked for
 _SAMPLE_PATIENCE = 0.05  # seconds; a pipe's first lines are usually written together
+_WRITER_PATIENCE = 1.0  # seconds; a file that has not grown for this long is taken as finished
 
 
 def is_gzip(file: io.BufferedReader) -> bool:
@@ -28,6 +30,17 @@ def as_text(file: io.BufferedReader) -> IO[str]:
     """Bytes that are not UTF-8 show as escapes: they can only be in names and text columns."""
     wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", errors="backslashreplace")
+
+
+def finished_lines(text: IO[str], file: io.BufferedReader) -> Iterator[str]:
+    """The lines of a file's text, less a last one that is still being written."""
+    for line in text:
+        if line[-1] != "\n":
+            age = time.time() - os.fstat(file.fileno()).st_mtime
+            time.sleep(max(0, _WRITER_PATIENCE - abs(age)))
+            if os.fstat(file.fileno()).st_size > file.tell():
+                return
+        yield line
 
 
 class Lines:

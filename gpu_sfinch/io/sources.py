@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from gpu_sfinch.io import arrays
-from gpu_sfinch.io.lines import Lines, PipedLines, as_text, unzipped
+from gpu_sfinch.io.lines import Lines, PipedLines, as_text, finished_lines, unzipped
 from gpu_sfinch.io.table import Options, Table, counted
 from gpu_sfinch.io.text import NoRows, TextReader
 
@@ -40,7 +40,7 @@ def read_rows(path: str | os.PathLike[str]) -> np.ndarray:
 def read_table(source: str, options: Options, by_line: bool = False) -> Table:
     """A whole file or pipe. Only ``by_line`` is sure to give each row's line in a text file."""
     with _opened(source, options) as opened:
-        table = opened if isinstance(opened, Table) else _whole(source, opened, by_line)
+        table = opened if isinstance(opened, Table) else _whole(source, opened, options, by_line)
         if len(table.rows) == 0:
             raise NoRows("it has no rows")
         return table
@@ -48,7 +48,7 @@ def read_table(source: str, options: Options, by_line: bool = False) -> Table:
 
 def read_blocks(source: str, options: Options, size: int) -> Iterator[Table]:
     """Blocks of at most ``size`` rows, each as soon as it can be had. Faults are not raised."""
-    with _opened(source, options) as opened:
+    with _opened(source, options, may_grow=True) as opened:
         if isinstance(opened, TextReader):
             yield from opened.blocks(size)
             return
@@ -96,17 +96,19 @@ def naming(source: str) -> Iterator[None]:
 
 
 @contextmanager
-def _opened(source: str, options: Options) -> Iterator[Table | TextReader]:
+def _opened(source: str, options: Options, may_grow: bool = False) -> Iterator[Table | TextReader]:
     with naming(source):
         if not is_file(source):
             pipe = os.dup(sys.stdin.fileno()) if source == STDIN else source
             yield TextReader(PipedLines(open(pipe, "rb")), options)  # noqa: SIM115
             return
         with open(source, "rb") as file:
-            yield _recognised(Path(source), file, options)
+            yield _recognised(Path(source), file, options, may_grow)
 
 
-def _recognised(path: Path, file: io.BufferedReader, options: Options) -> Table | TextReader:
+def _recognised(
+    path: Path, file: io.BufferedReader, options: Options, may_grow: bool
+) -> Table | TextReader:
     magic = file.peek(8)
     if magic.startswith(b"\x93NUMPY"):
         return arrays.read_npy(path, options)
@@ -120,24 +122,31 @@ def _recognised(path: Path, file: io.BufferedReader, options: Options) -> Table 
     magic = content.peek(8)
     if len(magic) >= 4 and magic.startswith(b"\0\0") and magic[2] in arrays.IDX_TYPES:
         return arrays.read_idx(content, options)
-    return TextReader(Lines(iter(as_text(content))), options)
+    text = as_text(content)
+    return TextReader(Lines(finished_lines(text, file) if may_grow else iter(text)), options)
 
 
-def _whole(source: str, reader: TextReader, by_line: bool) -> Table:
+def _whole(source: str, reader: TextReader, options: Options, by_line: bool) -> Table:
     blocks: list[Table] = []
     large = is_file(source) and os.path.getsize(source) > BULK_BYTES
     for block in reader.blocks(_BLOCK):
         if block.faults:
             raise ValueError(block.faults[min(block.faults)])
-        if large and not (blocks or by_line or reader.is_json or len(gaps(block))):
+        if large and not (blocks or by_line or reader.is_json):
             from gpu_sfinch.io.bulk_csv import read_bulk
 
-            if (table := read_bulk(Path(source), reader, block)) and not len(gaps(table)):
+            table = read_bulk(Path(source), reader, block)
+            if table and not len(gaps(table)):
                 return table
+            if table and options.keep_gaps:
+                return _without_empty_columns(table)
         blocks.append(block)
     if not blocks:
         raise NoRows("it has no rows")
-    return _without_empty_columns(_joined(blocks))
+    table = _without_empty_columns(_joined(blocks))
+    if empty := reader.empty_rows:
+        table.notes.append(f"skipped {counted(len(empty), 'empty row')}, from line {empty[0]}")
+    return table
 
 
 def _joined(blocks: list[Table]) -> Table:

@@ -18,6 +18,7 @@ class Options:
     delimiter: str | None = None
     decimal: str | None = None
     keep_text: bool = False  # also read the columns that are left out
+    keep_gaps: bool = False  # empty cells will be dealt with, so their lines are not needed
 
 
 @dataclass

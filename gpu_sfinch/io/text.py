@@ -34,6 +34,7 @@ class TextReader:
         self.notes = list(self.choice.notes)
         if self.layout.n_titles:
             self.notes.append(f"skipped {counted(self.layout.n_titles, 'line')} above the table")
+        self.empty_rows: list[int] = []  # the lines, so far, that have separators and no more
         self.has_captions = self.choice.unasked[:1] == [0]
         # One row cannot show whether its word is text or a mistake, so later rows have to.
         self._doubtful = self.choice.unasked if self.layout.n_sampled == 1 else []
@@ -96,6 +97,8 @@ class TextReader:
             line, cells = record
             if cells and (cells[0].strip() or "".join(cells).strip()):
                 records.append(record)
+            elif len(cells) > 1:
+                self.empty_rows.append(line)
             if line >= end and (len(records) == size or self._lines.would_wait(line)):
                 break
         return records, line

@@ -69,10 +69,10 @@ def zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
     return array
 
 
-def take(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """``table[rows]``, in `zeros`."""
-    taken = zeros((len(rows), *table.shape[1:]), table.dtype)
-    return np.take(table, rows, axis=0, out=taken, mode="clip")  # "raise" would buffer it all
+def take(table: np.ndarray, places: np.ndarray, axis: int = 0) -> np.ndarray:
+    """As `numpy.take`, in `zeros`."""
+    taken = zeros((*table.shape[:axis], len(places), *table.shape[axis + 1 :]), table.dtype)
+    return np.take(table, places, axis=axis, out=taken, mode="clip")  # "raise" would buffer it all
 
 
 def _mapped_file(size: int) -> mmap.mmap:

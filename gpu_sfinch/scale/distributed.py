@@ -16,7 +16,7 @@ import numpy as np
 from distributed import as_completed
 
 from gpu_sfinch.hierarchy import Partition
-from gpu_sfinch.partitions import components
+from gpu_sfinch.partitions import levels_from, linked_groups
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.progress import report
 from gpu_sfinch.scale import tasks
@@ -43,18 +43,21 @@ def fit(X: Any, cosine: bool, device: Device, client: Any) -> list[Partition]:
     ):
         run = _Fit(client, cosine, device)
         blocks, edges, width = run.load(X)
-        levels: list[Partition] = []
-        counts = np.ones(edges[-1], np.int64)
-        while True:
-            members = components(len(counts), np.arange(len(counts)), run.link(blocks, len(counts)))
-            counts = np.bincount(members, counts).astype(np.int64)
-            if len(counts) == 1 and levels:
-                return levels
+
+        def search(level: Partition) -> np.ndarray:
+            return run.link(blocks, len(level.counts))
+
+        def coarsen(below: Partition | None, members: np.ndarray) -> Partition:
+            nonlocal blocks, edges
+            counts = np.bincount(members, below.counts if below else None).astype(np.int64)
             blocks, edges = run.coarsen(blocks, edges, members, counts, width)
             sums = zeros((len(counts), width))
             for block, start, stop in zip(blocks, edges, edges[1:], strict=False):
                 sums[start:stop] = client.submit(_values, block, pure=False).result()
-            levels.append(Partition(members, sums, counts))
+            return Partition(members, sums, counts)
+
+        finest = coarsen(None, linked_groups(run.link(blocks, edges[-1])))
+        return levels_from(finest, search, coarsen)
 
 
 _values = operator.attrgetter("values")

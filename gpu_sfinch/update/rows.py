@@ -12,7 +12,7 @@ from gpu_sfinch.runtime.types import Int64s, Slots
 from gpu_sfinch.search.space import NONE
 from gpu_sfinch.update import twins
 from gpu_sfinch.update.level import FREE, Level, create, destroy, has_room, take_slot
-from gpu_sfinch.validation import MAX_ROWS, narrowest_itemsize
+from gpu_sfinch.validation import MAX_ROWS
 
 NO_WINDOW = 2 * MAX_ROWS
 
@@ -181,7 +181,7 @@ def admit(rows: Rows) -> bool:
     level, stored = rows.level, rows.level.space.points
     n_new = min(rows.n_incoming, rows.window)
     if n_new:
-        rows.itemsize_wanted = narrowest_itemsize(rows.incoming, rows.n_incoming, stored.itemsize)
+        rows.itemsize_wanted = _narrowest_itemsize(rows.incoming, rows.n_incoming, stored.itemsize)
         if (
             rows.itemsize_wanted > stored.itemsize
             or not has_room(level, n_new)
@@ -204,3 +204,19 @@ def admit(rows: Rows) -> bool:
         rows.arrival_ids[rows.n_arrivals], rows.arrival_slots[rows.n_arrivals] = row_id, slot
         rows.n_arrivals += 1
     return True
+
+
+@compiled
+def _narrowest_itemsize(points: Points, n_rows: int, at_least: int) -> int:
+    """The size of the narrowest storage, no narrower than ``at_least``, that rounds no value."""
+    itemsize = at_least
+    for row in range(n_rows):
+        if itemsize >= points.itemsize:
+            break
+        fits_byte = fits_single = True
+        for column in range(points.width):
+            value = value_at(points, row, column)
+            fits_byte &= value == np.floor(min(max(value, 0.0), 255.0))
+            fits_single &= value == np.float32(value)
+        itemsize = max(itemsize, 1 if fits_byte else 4 if fits_single else 8)
+    return itemsize

@@ -1,4 +1,5 @@
 import csv
+import tracemalloc
 from functools import partial
 from pathlib import Path
 
@@ -175,3 +176,33 @@ def test_memory_and_scheduler_change_no_label(sfinch, refused):
         assert cluster.scheduler.n_tasks > 0
     assert np.array_equal(np.load("budget.npy"), finch(X))
     assert np.array_equal(np.load("workers.npy"), finch(X))
+
+
+@pytest.mark.parametrize(
+    "options", ["--memory lots", "--alpha 0", "--linkage frechet --memory 1GB"]
+)
+def test_a_mistake_in_the_options_is_found_before_the_file_is_read(sfinch, options):
+    status, _, err = sfinch(f"fit absent.csv {options}")
+    assert status == 2 and options.split()[0] in err
+
+
+@pytest.mark.parametrize("content", ["low\nlow\nhigh\n", "1,0\n2,0\n3,1\n"])
+def test_an_unusable_file_of_classes_is_explained(refused, content):
+    np.save("X.npy", np.eye(3))
+    Path("y.csv").write_text(content)
+    assert "one number a row" in refused("fit X.npy --labels y.csv")
+
+
+@pytest.mark.parametrize("options", ["--columns 2-500", "--missing mean", "--missing drop"])
+def test_copies_of_a_mapped_file_stay_within_the_budget(sfinch, options):
+    X = np.random.default_rng(0).normal(size=(100, 500)).repeat(100, axis=0)
+    X[7, 0] = np.nan
+    np.save("X.npy", X)
+    sfinch(f"fit X.npy {options} -o free.npy")
+    tracemalloc.start()
+    try:
+        assert sfinch(f"fit X.npy {options} --memory 30MB -o bound.npy").status == 0
+        assert tracemalloc.get_traced_memory()[1] < 30e6 < X.nbytes
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_array_equal(np.load("bound.npy"), np.load("free.npy"))

@@ -11,7 +11,7 @@ import pytest
 
 import gpu_sfinch as gs
 from gpu_sfinch.cli import state
-from gpu_sfinch.io import journal
+from gpu_sfinch.store import journal
 from tests import oracle
 
 X = np.random.default_rng(1).integers(60, size=(1500, 2)) / 7

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from gpu_sfinch.io import bulk_csv, sources
+from gpu_sfinch.io import bulk_csv, lines, sources
 from gpu_sfinch.io.table import Options
 
 ROWS = [[1.5, -20.0], [3.0, 4.25], [0.125, 1234.0]]
@@ -47,6 +47,7 @@ SAME = {
     "line break in text": CLEAN.replace("cd", '"c\nd, ""e"""'),
     "ids with underscores": CLEAN.replace("ab", "3_1").replace("cd", "3_2").replace("ef", "3_3"),
     "pandas": ",0,1\n0,1.5,-20\n1,3,4.25\n2,0.125,1234\n",
+    "pandas, after concat": ",x,y\n0,1.5,-20\n1,3,4.25\n0,0.125,1234\n",
     "JSON arrays": "[1.5,-20]\n\n[3,4.25]\n[0.125,1234]",
     "JSON objects": '{"x":1.5,"y":-20,"t":"a"}\n{"y":4.25,"x":3}\n{"x":"0.125","y":1234}\n',
     "JSON embeddings": "".join(f'{{"ok":true,"v":{row}}}\n' for row in ROWS),
@@ -216,3 +217,47 @@ def test_any_text_gives_rows_or_a_message(tmp_path):
             assert sources.read_rows(path).size
         except ValueError as error:
             assert re.match(r".*noise.csv: (line|it|there|no column|\d+ empty)", str(error))
+
+
+@pytest.mark.parametrize("cells", ["-,-", "n.a.,n.a.", "None,None", "#DIV/0!,#DIV/0!"])
+@pytest.mark.parametrize("header", ["", "x,y\n"])
+def test_a_first_row_of_placeholders_is_not_taken_for_a_caption(save, header, cells):
+    with pytest.raises(ValueError, match=f"line {1 + bool(header)}, column 1.* not a number"):
+        sources.read_rows(save(f"{header}{cells}\n{BARE}"))
+
+
+def test_an_element_that_is_not_there_selects_nothing_else(save):
+    path = str(save(SAME["JSON embeddings"]))
+    assert sources.read_table(path, Options(columns=("v[1]",))).rows.shape == (3, 1)
+    with pytest.raises(ValueError, match=r"no column is called v\[9\]"):
+        sources.read_table(path, Options(columns=("v[9]",)))
+
+
+def test_rows_of_separators_are_counted(save):
+    table = sources.read_table(str(save("x,y\n1,2\n3,4\n,\n5,6\n,\n")), Options())
+    assert len(table.rows) == 3 and table.notes == ["skipped 2 empty rows, from line 4"]
+
+
+@pytest.mark.parametrize(("gap", "keep_text"), [("", True), ("NA", False)])
+def test_gaps_are_read_in_bulk_and_text_stays_as_it_is(tmp_path, monkeypatch, gap, keep_text):
+    monkeypatch.setattr(sources, "BULK_BYTES", 0)
+    path = tmp_path / "gaps.csv"
+    path.write_text(f"name,x,y,z\nab,1,,\nNA,{gap},2,\n,3,{gap},\ncd,4,5,\n")
+    table = sources.read_table(str(path), Options(keep_gaps=True, keep_text=keep_text))
+    assert table.lines is None
+    assert [texts.tolist() for _, texts in table.texts] == [["ab", "NA", "", "cd"]] * keep_text
+    np.testing.assert_array_equal(table.rows, [[1, np.nan], [np.nan, 2], [3, np.nan], [4, 5]])
+
+
+@pytest.mark.parametrize(("written_meanwhile", "last"), [("", [5, 6]), (".5\n", [3, 4])])
+def test_a_line_that_is_still_being_written_waits(tmp_path, monkeypatch, written_meanwhile, last):
+    path = tmp_path / "log.csv"
+    path.write_text("1,2\n3,4\n5,6")
+
+    def write_on(_seconds):
+        with path.open("a") as file:
+            file.write(written_meanwhile)
+
+    monkeypatch.setattr(lines.time, "sleep", write_on)
+    (block,) = sources.read_blocks(str(path), Options(), 10)
+    assert block.rows[-1].tolist() == last

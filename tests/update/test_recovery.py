@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import gpu_sfinch as gs
-from gpu_sfinch.io import container
 from gpu_sfinch.runtime import progress
+from gpu_sfinch.store import container
 from tests import oracle
 from tests.samples import SEARCHES, blobs, sample, tied_fractions
 

@@ -13,7 +13,7 @@ from gpu_sfinch.metric import WEIGHT, Points, weigh
 from gpu_sfinch.runtime.jit import compiled, entry, inlined
 from gpu_sfinch.runtime.progress import report
 from gpu_sfinch.runtime.structs import Struct
-from gpu_sfinch.runtime.types import Floats, Int32s, Int32Table, record, records
+from gpu_sfinch.runtime.types import Int32s, Int32Table, record, records
 from gpu_sfinch.search import cpu
 from gpu_sfinch.search.space import (
     BOTH,
@@ -39,13 +39,12 @@ class _Merging(Struct):
     heap_size: int
     changed_at: Int32s  # the number of merges after which a node last changed
     pairs: Int32Table
-    distances: Floats
     n_merged: int
     seeker: int  # the node whose search is open
 
 
-def merge_closest(points: Points, n_merges: int) -> tuple[np.ndarray, np.ndarray]:
-    """The first merges, as (lower slot, higher slot), and their distances.
+def merge_closest(points: Points, n_merges: int) -> np.ndarray:
+    """The first merges, as (lower slot, higher slot).
 
     The lower slot goes on as the merged cluster. Of equally close pairs the lowest goes first.
     ``points``, which are weighted, are overwritten.
@@ -65,12 +64,12 @@ def merge_closest(points: Points, n_merges: int) -> tuple[np.ndarray, np.ndarray
     heap["low"], heap["high"] = np.minimum(slots, neighbors), np.maximum(slots, neighbors)
     state.heap = heap[np.lexsort((heap["high"], heap["low"], heap["distance"]))]
     state.heap_size, state.seeker, state.changed_at = n, NONE, np.zeros(n, np.int32)
-    state.pairs, state.distances = np.empty((n_merges, 2), np.int32), np.empty(n_merges)
+    state.pairs = np.empty((n_merges, 2), np.int32)
     while state.n_merged < n_merges:
         report("merges", state.n_merged, n_merges)
         if _advance(state):
             search.run(space)
-    return state.pairs, state.distances
+    return state.pairs
 
 
 @inlined
@@ -98,10 +97,9 @@ def _replace_top(
 
 
 @compiled
-def _merge(state: _Merging, low: int, high: int, squared: float) -> None:
+def _merge(state: _Merging, low: int, high: int) -> None:
     space, points = state.space, state.space.points
     state.pairs[state.n_merged, 0], state.pairs[state.n_merged, 1] = low, high
-    state.distances[state.n_merged] = np.sqrt(squared)
     state.n_merged += 1
     state.changed_at[low] = state.changed_at[high] = state.n_merged
     for column in range(points.width):
@@ -127,7 +125,7 @@ def _advance(state: _Merging) -> bool:
             _replace_top(state, last.distance, last.low, last.high, last.seeker, last.merges_seen)
         state.seeker = top.seeker
         if max(state.changed_at[top.low], state.changed_at[top.high]) <= top.merges_seen:
-            _merge(state, top.low, top.high, top.distance)
+            _merge(state, top.low, top.high)
             state.seeker = top.low
             if state.n_merged == len(state.pairs):
                 break

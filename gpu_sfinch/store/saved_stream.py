@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.io.container import Selection
 from gpu_sfinch.metric import Points
 from gpu_sfinch.search.cpu import Settings
 from gpu_sfinch.search.device import Device
+from gpu_sfinch.store.container import Selection
 from gpu_sfinch.update.engine import Engine, Skeleton
 from gpu_sfinch.update.lineage import EVENT, KINDS
 from gpu_sfinch.validation import as_points, check_integer

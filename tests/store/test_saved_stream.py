@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import gpu_sfinch as gs
-from gpu_sfinch.io import container
 from gpu_sfinch.search.dispatch import Search
+from gpu_sfinch.store import container
 from tests import oracle
 from tests.samples import blobs, sample
 

@@ -13,13 +13,14 @@ from typing import IO, Any
 
 import numpy as np
 
-from gpu_sfinch.io import container
-from gpu_sfinch.io.atomic import replacing
-from gpu_sfinch.io.container import FormatError
+from gpu_sfinch.store import container
+from gpu_sfinch.store.atomic import replacing
+from gpu_sfinch.store.container import FormatError
 
 Record = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 _FRAME = struct.Struct("<QI")  # the record's length, and the CRC-32 of that length
+_SECTOR = 512
 
 
 def start(path: Path, settings: Mapping[str, Any]) -> None:
@@ -64,7 +65,14 @@ def _read(file: IO[bytes], size: int) -> Record | None:
         return None
     if len(frame) < _FRAME.size or file.tell() + length > size:
         return None
-    return container.read(io.BytesIO(file.read(length)))
+    record = file.read(length)
+    try:
+        return container.read(io.BytesIO(record))
+    except FormatError:
+        last_sector = 1 + (file.tell() - 1) % _SECTOR
+        if any(record[-last_sector:]) or any(file.read()):
+            raise
+        return None  # the power was cut before its last sector was written
 
 
 def _frame(length: int) -> bytes:

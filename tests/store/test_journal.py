@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gpu_sfinch import FormatError
-from gpu_sfinch.io import journal
+from gpu_sfinch.store import journal
 
 
 @pytest.fixture
@@ -51,4 +51,12 @@ def test_damage_at_any_byte_is_an_error_that_changes_nothing(written):
 def test_zeros_left_by_a_power_cut_are_cut_off(written):
     path, ends = written
     path.write_bytes(path.read_bytes() + bytes(500))
+    assert numbers(path) == [0, 1, 2] and path.stat().st_size == ends[-1]
+
+
+def test_a_record_whose_last_sectors_were_never_written_is_cut_off(written):
+    path, ends = written
+    journal.append(path, {"n": 3}, {"rows": np.ones((500, 2))}, durable=False)
+    data = path.read_bytes()
+    path.write_bytes(data[:4096].ljust(len(data), b"\0"))
     assert numbers(path) == [0, 1, 2] and path.stat().st_size == ends[-1]
