@@ -1,5 +1,8 @@
 """The public data sets, from the folder that ``--data`` names, and generated ones."""
 
+from pathlib import Path
+
+import duckdb
 import numpy as np
 
 from bench.harness import Config, Unavailable
@@ -11,6 +14,8 @@ FILES = {
     "Mice Protein": "mice_finch.npz",
     "pendigits": "pendigits.npz",
     "skin": "skin.npz",
+    "Gestalt": "toy_gestalt.npz",
+    "Aggregation": "toy_aggregation.npz",
 }
 
 
@@ -57,3 +62,30 @@ def roads(n: int) -> np.ndarray:
         + rng.uniform(0, 1e5, (len(lengths), 2))[track]
     )
     return np.column_stack([ground, 40 * np.sin(ground / 3000).sum(axis=1)])
+
+
+def sorted_sheet(n: int, width: int) -> np.ndarray:
+    """A curved sheet of three dimensions, sorted by its first column."""
+    rng = np.random.default_rng(3)
+    X = np.sin(rng.uniform(size=(n, 3)) @ rng.normal(0, 3, (3, width)) + rng.uniform(0, 6, width))
+    return X[np.argsort(X[:, 0])]
+
+
+def tied(n: int, width: int) -> np.ndarray:
+    """Clusters on a grid, so that many distances are equal, and with few columns many rows."""
+    return np.rint(clustered(n, width, 1 + n // 200) * (1 + 60 / width**2)) / 7
+
+
+KINDS = {
+    "clustered": lambda n, width: clustered(n, width, 1 + n // 200),
+    "isotropic": isotropic,
+    "sorted sheet": sorted_sheet,
+    "drifting": drifting,
+    "tied": tied,
+}
+
+
+def write_csv(path: Path, X: np.ndarray) -> None:
+    with duckdb.connect() as connection:
+        connection.register("rows", {f"x{at}": column.copy() for at, column in enumerate(X.T)})
+        connection.table("rows").write_csv(str(path), header=True)

@@ -65,6 +65,18 @@ def side_by_side(*works: Callable[[], Any], repeats: int = 5, budget: float = 20
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
+def in_turns(*sides: tuple[Callable[[Any], Any], np.ndarray], turns: int = 10) -> list[float]:
+    """For each side's ``work`` and items, the mean seconds an item. They take turns at a share.
+
+    So a change in the machine's speed falls on all, and so does each other's use of the caches.
+    """
+    totals = np.zeros(len(sides))
+    for turn in range(turns):
+        for at, (work, items) in enumerate(sides):
+            totals[at] += latencies(work, np.array_split(items, turns)[turn]).sum()
+    return [total / len(items) for total, (_, items) in zip(totals.tolist(), sides, strict=True)]
+
+
 def latencies(work: Callable[[Any], Any], items: Iterable[Any]) -> np.ndarray:
     """Seconds for each call of ``work(item)``."""
     clock, times = time.perf_counter, []

@@ -10,7 +10,7 @@ import numpy as np
 from gpu_sfinch.metric import CHUNK, METRICS, Points, load_values, weigh
 from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.cuda import ORIGINALS, borrow, is_on_gpu
-from gpu_sfinch.runtime.jit import compiled, entry
+from gpu_sfinch.runtime.jit import compiled, entry, unchecked
 from gpu_sfinch.runtime.threads import run_chunks
 
 # Between these, no squared distance overflows and rows that differ do not all look alike.
@@ -91,7 +91,7 @@ class Intake:
         """The points, which the next call may overwrite, and how many there are."""
         if type(data) is np.ndarray and data.shape in self._shapes and data.dtype.char in _EXACT:
             self._row[...] = data
-            if first_fault(self._single, 0, 1) < 0:
+            if unchecked(first_fault)(self._single, 0, 1) < 0:
                 return self._single, 1
         points = as_points(data, self._cosine, self._width, row_ok=True)
         return points, len(points.values)

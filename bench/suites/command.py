@@ -12,7 +12,7 @@ import duckdb
 import numpy as np
 
 import gpu_sfinch as gs
-from bench import data
+from bench import data, runs
 from bench.checks import check_stream
 from bench.harness import Config, Result, side_by_side
 from gpu_sfinch.cli import stream as stream_command
@@ -21,18 +21,12 @@ from gpu_sfinch.cli.state import SAVED
 from gpu_sfinch.io.sources import read_rows
 
 
-def _write_csv(path: Path, X: np.ndarray) -> None:
-    with duckdb.connect() as connection:
-        connection.register("rows", {f"x{at}": column.copy() for at, column in enumerate(X.T)})
-        connection.table("rows").write_csv(str(path), header=True)
-
-
 def read_csv(config: Config) -> Iterator[Result]:
     for width in (2, 16):
         X = data.clustered(config.size(1_000_000, 200_000), width).astype(np.float64).round(6)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "rows.csv")
-            _write_csv(path, X)
+            data.write_csv(path, X)
 
             def library(path: Path = path) -> dict:
                 return duckdb.read_csv(str(path)).fetchnumpy()
@@ -55,7 +49,7 @@ def stream_from_file(config: Config) -> Iterator[Result]:
 
 
 def _stream_both_ways(folder: Path, X: np.ndarray, device: str) -> list[float]:
-    _write_csv(folder / "rows.csv", X)
+    data.write_csv(folder / "rows.csv", X)
     line = ["stream", str(folder / "rows.csv"), "--state", str(folder), "--device", device]
     arguments = build_parser().parse_args(line)
 
@@ -65,10 +59,7 @@ def _stream_both_ways(folder: Path, X: np.ndarray, device: str) -> list[float]:
             stream_command.run(arguments, answer=lambda stream, ids: None)
 
     def library() -> gs.Stream:
-        stream = gs.Stream(device=device)
-        for start in range(0, len(X), arguments.block):
-            stream.insert(X[start : start + arguments.block])
-        return stream
+        return runs.feed(gs.Stream(device=device), X, arguments.block)
 
     command()
     saved = gs.Stream.load(arguments.state / SAVED)
@@ -80,7 +71,7 @@ def _stream_both_ways(folder: Path, X: np.ndarray, device: str) -> list[float]:
 
 def starting(config: Config) -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
-        _write_csv(Path(folder, "small.csv"), data.clustered(200, 4))
+        data.write_csv(Path(folder, "small.csv"), data.clustered(200, 4))
         for words, limit in [(["--help"], 0.5), (["fit", str(Path(folder, "small.csv"))], 2.0)]:
 
             def run(words: list[str] = words) -> None:

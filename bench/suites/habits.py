@@ -11,22 +11,17 @@ from sklearn.preprocessing import scale
 
 import gpu_sfinch as gs
 from bench import data, peers
-from bench.harness import Config, Result, Unavailable, side_by_side
+from bench.harness import Config, Result, side_by_side
 from gpu_sfinch.compat import FINCH
 
-_TOYS = {"Gestalt": "toy_gestalt.npz", "Aggregation": "toy_aggregation.npz"}
+_TOYS = ("Gestalt", "Aggregation")
 _LEAST_AGREEMENT = 0.99  # finch-clust computes in float32, so it may turn a near tie
 
 
 def _labelled(config: Config, name: str) -> tuple[np.ndarray, np.ndarray]:
     if name == "MNIST test":
         return data.load(config, "MNIST")[-10_000:], data.load(config, "MNIST", "y")[-10_000:]
-    if name not in _TOYS:
-        return data.load(config, name), data.load(config, name, "y")
-    if config.data is None or not (config.data / _TOYS[name]).is_file():
-        raise Unavailable(f"{_TOYS[name]} is not in the --data folder")
-    with np.load(config.data / _TOYS[name]) as archive:
-        return archive["X"], archive["y"]
+    return data.load(config, name), data.load(config, name, "y")
 
 
 def _timed_tables(config: Config) -> Iterator[tuple[str, np.ndarray, int]]:
@@ -99,8 +94,10 @@ def pruned_quality(config: Config) -> Iterator[Result]:
             yield Result(f"{name}, prune_links={prune_links}", figures=figures)
 
 
-def _choice(name: str, X: np.ndarray, classes: np.ndarray, metric: str = "euclidean") -> Result:
-    model = gs.SFINCH(metric=metric).fit(X)
+def _choice(
+    config: Config, name: str, X: np.ndarray, classes: np.ndarray, metric: str = "euclidean"
+) -> Result:
+    model = gs.SFINCH(metric=metric, device=config.device).fit(X)
     counts = model.hierarchy_.n_clusters
     nmi = [normalized_mutual_info_score(classes, labels) for labels in model.hierarchy_.labels.T]
     figures = {
@@ -116,15 +113,15 @@ def _choice(name: str, X: np.ndarray, classes: np.ndarray, metric: str = "euclid
 
 def level_choice(config: Config) -> Iterator[Result]:
     """The level that the score picks, beside the one that agrees best with the classes."""
-    yield _choice("digits", *datasets.load_digits(return_X_y=True))
-    yield _choice("iris", *datasets.load_iris(return_X_y=True))
+    yield _choice(config, "digits", *datasets.load_digits(return_X_y=True))
+    yield _choice(config, "iris", *datasets.load_iris(return_X_y=True))
     for name in ("wine", "breast_cancer"):
         X, classes = getattr(datasets, f"load_{name}")(return_X_y=True)
-        yield _choice(f"{name}, standardised", scale(X), classes)
+        yield _choice(config, f"{name}, standardised", scale(X), classes)
     small = ["MNIST test", "pendigits", "banking77", "Mice Protein", *_TOYS]
     for name in small if config.quick else [*small, "MNIST", "skin", "GeoNames"]:
         metric = "cosine" if name in ("banking77", "Mice Protein") else "euclidean"
-        yield _choice(name, *_labelled(replace(config, quick=False), name), metric)
+        yield _choice(config, name, *_labelled(replace(config, quick=False), name), metric)
 
 
 MEASUREMENTS = [fits, cuts, pruned_quality, level_choice]

@@ -1,43 +1,46 @@
 """Batch fits and single inserts against the best other tools, then memory and start-up."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.spatial import cKDTree
 
 import gpu_sfinch as gs
 from bench import data, peers, runs
-from bench.harness import Config, Result, latencies, side_by_side
+from bench.checks import check_stream
+from bench.harness import Config, Result, in_turns, latencies, side_by_side
 from bench.processes import in_fresh_process, script_seconds
+
+
+def _faiss_flat(X: np.ndarray) -> Callable[[], Any]:
+    index, rows = peers.faiss_index(X), X.astype(np.float32)
+    index.search(rows[:1000], 2)
+    return lambda: index.search(rows, 2)
 
 
 def against_finch_clust(config: Config) -> Iterator[Result]:
     X = data.load(config, "MNIST")
     runs.streamed(config, X, 1000)
-    blocks = lambda: runs.feed(gs.Stream(device=config.device), X, 1000)  # noqa: E731
     ours, streamed, theirs = side_by_side(
-        runs.batch(config, X), blocks, peers.finch_clust(X), budget=40
+        runs.batch(config, X),
+        lambda: runs.feed(gs.Stream(device=config.device), X, 1000),
+        peers.finch_clust(X),
+        budget=40,
     )
     yield Result(f"batch, MNIST {len(X):,}", ours, "finch-clust", theirs, 3)
-    yield Result(
-        f"MNIST in blocks of 1,000: {len(X) // 1000} hierarchies",
-        streamed,
-        "one finch-clust fit",
-        theirs,
-        1,
-    )
+    work = f"MNIST in blocks of 1,000: {len(X) // 1000} hierarchies"
+    yield Result(work, streamed, "one finch-clust fit", theirs, 1)
     X = data.load(config, "banking77")
     ours, theirs = side_by_side(runs.batch(config, X, "cosine"), peers.finch_clust(X, "cosine"))
     yield Result("batch, banking77", ours, "finch-clust", theirs, 5)
 
 
 def _against_faiss_flat(config: Config, name: str, X: np.ndarray, target: float) -> Result:
-    index, rows = peers.faiss_index(X), X.astype(np.float32)
-    index.search(rows[:1000], 2)
-    ours, theirs = side_by_side(runs.batch(config, X), lambda: index.search(rows, 2))
+    ours, theirs = side_by_side(runs.batch(config, X), _faiss_flat(X))
     return Result(f"batch, {name}", ours, "faiss flat, first neighbours only", theirs, target)
 
 
@@ -60,32 +63,44 @@ def geonames_batch(config: Config) -> Iterator[Result]:
         yield Result(f"batch, GeoNames {order}", ours, "cKDTree, first neighbours only", theirs, 1)
 
 
-def _query_seconds(X: np.ndarray, n: int, description: str) -> float:
-    index, queries = peers.faiss_index(X[:n], description), X[n : n + 300, None].astype(np.float32)
-    return latencies(lambda query: index.search(query, 1), queries)[20:].mean()
+def _inserts_and_queries(
+    config: Config, X: np.ndarray, n: int, searches: list[str], indexes: list[str]
+) -> list[float]:
+    """Mean seconds to insert a row past the first ``n`` with each search, then to query each index.
+
+    Means count the upkeep that only some inserts pay.
+    """
+    streams = [runs.primed(config, X[:n], search=search) for search in searches]
+    sides = [(stream.insert, X[n:]) for stream in streams]
+    for description in indexes:
+        query = partial(peers.faiss_index(X[:n], description).search, k=1)
+        queries = X[n : n + 1000, np.newaxis].astype(np.float32)
+        latencies(query, queries[:20])
+        sides.append((query, queries))
+    seconds = in_turns(*sides)
+    for stream in streams:
+        check_stream(stream, X)
+    return seconds
 
 
-def single_inserts(config: Config) -> Iterator[Result]:
-    """Mean times, so that upkeep which only some inserts pay is counted."""
+def mnist_inserts(config: Config) -> Iterator[Result]:
     X = data.load(config, "MNIST")
-    n, ours = len(X) - 1000, runs.inserts(config, X, 1000).mean()
+    n, indexes = len(X) - 1000, ["Flat", "PCA784,FlatL2Panorama28"]
+    ours, flat, panorama = _inserts_and_queries(config, X, n, ["auto"], indexes)
     work = f"one insert into {n:,} MNIST rows"
-    yield Result(work, ours, "one faiss flat query", _query_seconds(X, n, "Flat"), 20)
-    yield Result(
-        work, ours, "one faiss Panorama query", _query_seconds(X, n, "PCA784,FlatL2Panorama28"), 1
-    )
-    ordered = data.load(config, "GeoNames")
-    n = config.size(215_000, 9000)
+    yield Result(work, ours, "one faiss flat query", flat, 20)
+    yield Result(work, ours, "one faiss Panorama query", panorama, 1)
+
+
+def geonames_inserts(config: Config) -> Iterator[Result]:
+    ordered, n = data.load(config, "GeoNames"), config.size(215_000, 9000)
     for order, X in (("ordered", ordered), ("shuffled", data.shuffled(ordered))):
-        work, ours = (
-            f"one insert into {n:,} {order} GeoNames rows",
-            runs.inserts(config, X, len(X) - n).mean(),
+        ours, spheres, exhaustive, flat = _inserts_and_queries(
+            config, X, n, ["auto", "spheres", "exhaustive"], ["Flat"]
         )
-        yield Result(work, ours, "one faiss flat query", _query_seconds(X, n, "Flat"), 15)
-    spheres, exhaustive = (
-        runs.inserts(config, X, len(X) - n, search=s).mean() for s in ("spheres", "exhaustive")
-    )
-    yield Result(f"{work}, spheres", spheres, "our exhaustive search", exhaustive, 10)
+        work = f"one insert into {n:,} {order} GeoNames rows"
+        yield Result(work, ours, "one faiss flat query", flat, 15)
+        yield Result(f"{work}, spheres", spheres, "our exhaustive search", exhaustive, 10)
 
 
 def _fit_file(path: Path, block: int | None, device: str) -> None:
@@ -149,7 +164,8 @@ MEASUREMENTS = [
     mnist_batch,
     isotropic_batch,
     geonames_batch,
-    single_inserts,
+    mnist_inserts,
+    geonames_inserts,
     memory,
     start_up,
 ]

@@ -2,35 +2,14 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from bench import data, runs
 from bench.harness import Config, Result, side_by_side
-
-
-def _sheet(n: int, width: int) -> np.ndarray:
-    """A curved sheet of three dimensions."""
-    rng = np.random.default_rng(3)
-    return np.sin(
-        rng.uniform(size=(n, 3)) @ rng.normal(0, 3, (3, width)) + rng.uniform(0, 6, width)
-    )
-
-
-_KINDS = {
-    "clustered": lambda n, width: data.clustered(n, width, 1 + n // 200),
-    "isotropic": data.isotropic,
-    "sorted sheet": lambda n, width: (X := _sheet(n, width))[np.argsort(X[:, 0])],
-    "drifting": data.drifting,
-    "tied": lambda n, width: (
-        np.rint(data.clustered(n, width, 1 + n // 200) * (1 + 60 / width**2)) / 7
-    ),
-}
 
 
 def shapes(config: Config) -> Iterator[Result]:
     for width in (2, 16) if config.quick else (2, 5, 8, 16, 128, 2048):
         for n in (2000,) if config.quick else (500, 5000, 50_000 if width < 2048 else 15_000):
-            for kind, make in _KINDS.items():
+            for kind, make in data.KINDS.items():
                 X, count = make(n, width), min(n // 4, 1000 if width < 100 else 200)
                 searches = ("auto", "projected", "exhaustive", *("spheres",) * (width <= 128))
                 times = {

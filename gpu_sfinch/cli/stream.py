@@ -26,14 +26,12 @@ class BadRow(ValueError):
 
 
 def print_answers(stream: Stream, ids: np.ndarray) -> None:
-    clusters = stream.clusters_of(ids).tolist()
-    lines = [
-        f'{{"id": {row}, "clusters": {found}}}\n'
-        for row, found in zip(ids.tolist(), clusters, strict=True)
-    ]
-    step = _ATOMIC_WRITE // max(map(len, lines))
-    for start in range(0, len(lines), step):
-        sys.stdout.write("".join(lines[start : start + step]))
+    table = np.column_stack([ids, stream.clusters_of(ids)])
+    line = '{"id": %d, "clusters": [' + ", ".join(["%d"] * (table.shape[1] - 1)) + "]}\n"
+    step = _ATOMIC_WRITE // len(line % tuple(table.max(axis=0)))
+    for start in range(0, len(table), step):
+        part = table[start : start + step]
+        sys.stdout.write(line * len(part) % tuple(part.ravel().tolist()))
         sys.stdout.flush()
 
 

@@ -40,6 +40,8 @@ def is_caption(cell: str) -> bool:
 def holds_numbers(column: Iterable[str]) -> bool:
     """Whether a column is numeric: it has no more different words than it has numbers."""
     cells = list(column)
+    if all(map(NUMBER.fullmatch, cells[::2])):
+        return True
     words = set(filter(is_word, set(cells)))
     return not words or len(words) <= sum(map(looks_numeric, cells))
 

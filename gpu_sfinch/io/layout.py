@@ -117,6 +117,8 @@ def _delimiter(sample: Sequence[str]) -> str:
 def _decimal_mark(rows: Sequence[list[str]], numeric: Sequence[bool], delimiter: str) -> str:
     """1,234 and 1.234 may be thousands, so they decide nothing. The other mark is then refused."""
     cells = {cell for row in rows for cell in itertools.compress(row, numeric)}
+    if delimiter != ";" and "," not in "".join(cells):
+        return "."
     marked = "".join(cell for cell in cells if NUMBER.fullmatch(cell) and not _THOUSANDS(cell))
     commas, points = marked.count(","), marked.count(".")
     return "," if commas > points or (commas == points and delimiter == ";") else "."

@@ -22,7 +22,7 @@ from gpu_sfinch.io.text import NoRows, TextReader
 STDIN = "-"
 BULK_BYTES = 1 << 20  # a smaller file is read before DuckDB would have started
 
-_BLOCK = 1024
+_BLOCK, _BLOCK_CELLS = 1024, 1 << 16
 
 
 def read_rows(path: str | os.PathLike[str]) -> np.ndarray:
@@ -129,7 +129,7 @@ def _recognised(
 def _whole(source: str, reader: TextReader, options: Options, by_line: bool) -> Table:
     blocks: list[Table] = []
     large = is_file(source) and os.path.getsize(source) > BULK_BYTES
-    for block in reader.blocks(_BLOCK):
+    for block in reader.blocks(min(_BLOCK, 1 + _BLOCK_CELLS // len(reader.layout.names))):
         if block.faults:
             raise ValueError(block.faults[min(block.faults)])
         if large and not (blocks or by_line or reader.is_json):

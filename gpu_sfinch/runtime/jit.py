@@ -110,6 +110,13 @@ def entry(function: F, allocates: bool = False) -> F:
     return cast(F, _Entry(function, targetoptions=options))
 
 
+@functools.cache
+def unchecked(function: F) -> F:
+    """An `entry` that does not check its arguments' types, which is most of a short call."""
+    (overload,) = cast(_Entry, function).compile().overloads.values()
+    return overload.entry_point
+
+
 def allocating_entry(function: F) -> F:
     """As `entry`, for a function that makes arrays or lists."""
     return entry(function, allocates=True)

@@ -45,18 +45,21 @@ class _StructModel(models.PrimitiveModel):
 
 
 class _Field:
-    """An integer, as a Python descriptor and as the code that reads it."""
+    """An integer: how Python reaches it, and the code that reads it."""
 
     words = 1
 
     def __init__(self, name: str, offset: int, native: Any) -> None:
         self.name, self.offset, self.native = name, offset, native
 
-    def __get__(self, struct: Any, _owner: Any) -> Any:
-        return struct._words[self.offset]
+    def descriptor(self) -> Any:
+        """A property over closures is the quickest that Python has."""
+        offset = self.offset
 
-    def __set__(self, struct: Any, value: Any) -> None:
-        struct._words[self.offset] = value
+        def write(struct: Any, value: int) -> None:
+            struct._words[offset] = value
+
+        return property(lambda struct: struct._words[offset], write)
 
     def pointer(self, builder: Any, struct: Any, pointee: Any, word: int = 0) -> Any:
         address = builder.gep(struct, [_WORD(self.offset + word)], inbounds=True)
@@ -68,6 +71,9 @@ class _Field:
 
 
 class _FloatField(_Field):
+    def descriptor(self) -> Any:
+        return self
+
     def __get__(self, struct: Any, _owner: Any) -> float:
         return struct._floats[self.offset]
 
@@ -76,8 +82,10 @@ class _FloatField(_Field):
 
 
 class _StructField(_Field):
-    def __get__(self, struct: Any, _owner: Any) -> Any:
-        return struct.__dict__.get(self.name)
+    """With no ``__get__``, a read goes straight to the instance's dictionary."""
+
+    def descriptor(self) -> Any:
+        return self
 
     def __set__(self, struct: Any, value: Any) -> None:
         struct._words[self.offset], struct.__dict__[self.name] = value.address, value
@@ -136,6 +144,7 @@ class Struct:
 
     _numba_type_: ClassVar[StructType]
     _n_words: ClassVar[int]
+    _unset: ClassVar[dict[str, None]]
 
     def __init_subclass__(cls) -> None:
         cls._numba_type_ = StructType(f"{cls.__module__}.{cls.__name__}")
@@ -144,11 +153,13 @@ class Struct:
         for name, annotation in inspect.get_annotations(cls).items():
             native = native_type(cls if annotation == cls.__name__ else annotation)
             layout[name] = _field_class(native)(name, offset, native)
-            setattr(cls, name, layout[name])
+            setattr(cls, name, layout[name].descriptor())
             offset += layout[name].words
         cls._n_words = offset
+        cls._unset = {name: None for name in layout if isinstance(layout[name], _StructField)}
 
     def __init__(self) -> None:
+        self.__dict__.update(self._unset)
         self._words = array("q", bytes(8 * self._n_words))
         self._floats = memoryview(self._words).cast("B").cast("d")
         self.address = self._words.buffer_info()[0]

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpu_sfinch.hierarchy import Partition
 from gpu_sfinch.metric import Points
+from gpu_sfinch.runtime.jit import unchecked
 from gpu_sfinch.runtime.memory import take, zeros
 from gpu_sfinch.search.cpu import Settings
 from gpu_sfinch.search.device import Device
@@ -146,7 +147,7 @@ class Engine:
 
     def _run(self, known: Skeleton | None = None) -> None:
         progress = self._progress
-        while request := steps.advance(progress):
+        while request := unchecked(steps.advance)(progress):
             depth = progress.depth
             if request == steps.UPKEEP:
                 self._upkeep()
