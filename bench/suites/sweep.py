@@ -2,30 +2,37 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from bench import data, runs
-from bench.harness import Config, Result, side_by_side
+from bench.checks import check_stream
+from bench.harness import Config, Result, in_turns, side_by_side
+
+
+def _insert_seconds(config: Config, X: np.ndarray, searches: list[str]) -> list[float]:
+    n = len(X) - min(len(X) // 4, 1000)
+    streams = [runs.primed(config, X[:n], search=search) for search in searches]
+    seconds = in_turns(*((stream.insert, X[n:]) for stream in streams))
+    for stream in streams:
+        check_stream(stream, X)
+    return seconds
+
+
+def _compare(config: Config, name: str, X: np.ndarray) -> Result:
+    fixed = ["projected", "exhaustive", *["spheres"] * (X.shape[1] <= 128)]
+    rounds = [
+        _insert_seconds(config, X, ["auto", *fixed]) for _ in range(5 if X.size < 10**6 else 1)
+    ]
+    auto, *others = np.median(rounds, axis=0).tolist()
+    figures = {"batch ms": side_by_side(runs.batch(config, X), repeats=3, budget=1)[0] * 1e3}
+    return Result(f"one insert, {name}", auto, fixed[np.argmin(others)], min(others), 0.8, figures)
 
 
 def shapes(config: Config) -> Iterator[Result]:
     for width in (2, 16) if config.quick else (2, 5, 8, 16, 128, 2048):
         for n in (2000,) if config.quick else (500, 5000, 50_000 if width < 2048 else 15_000):
             for kind, make in data.KINDS.items():
-                X, count = make(n, width), min(n // 4, 1000 if width < 100 else 200)
-                searches = ("auto", "projected", "exhaustive", *("spheres",) * (width <= 128))
-                times = {
-                    search: min(
-                        runs.inserts(config, X, count, search=search).mean()
-                        for _ in range(1 + 2 * (n * width < 10**6))
-                    )
-                    for search in searches
-                }
-                auto, best = times.pop("auto"), min(times, key=times.__getitem__)
-                figures = {
-                    "batch ms": side_by_side(runs.batch(config, X), repeats=3, budget=1)[0] * 1e3
-                }
-                yield Result(
-                    f"one insert, {kind}, {n:,} x {width}", auto, best, times[best], 0.8, figures
-                )
+                yield _compare(config, f"{kind}, {n:,} x {width}", make(n, width))
 
 
 MEASUREMENTS = [shapes]

@@ -28,8 +28,10 @@ from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import as_dtype
 
 from gpu_sfinch.runtime.memory import zeros
+from gpu_sfinch.runtime.threads import run_chunks
 from gpu_sfinch.runtime.types import native_type
 
+_COPIED_BYTES = 1 << 22  # a thread's chunk
 _WORD = ir.IntType(64)
 _LAYOUTS: dict[str, dict[str, "_Field"]] = {}
 
@@ -200,7 +202,12 @@ def _unbox_struct(_struct_type: StructType, struct: Any, c: Any) -> Any:
 def grown(values: np.ndarray, capacity: int, used: int) -> np.ndarray:
     """A longer array that starts with ``values[:used]``. Pages never written cost no memory."""
     longer = zeros((capacity, *values.shape[1:]), values.dtype)
-    longer[:used].view(np.uint8)[...] = values[:used].view(np.uint8)
+    source, target = (table[:used].view(np.uint8).ravel() for table in (values, longer))
+
+    def copy(start: int, stop: int) -> None:
+        target[start:stop] = source[start:stop]
+
+    run_chunks(copy, len(source), _COPIED_BYTES)  # the time goes on new pages, which cores share
     return longer
 
 

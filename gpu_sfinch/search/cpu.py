@@ -19,6 +19,7 @@ PLAIN_NODES = 8  # in a stream, an index repays its upkeep above this
 PLAIN_WORK = 1 << 20  # nodes squared times columns; a single search repays an index above this
 _TREE_WIDTH = 4  # up to here boxes beat sketches, whatever the data
 _BULK_TREE_WIDTH, _BULK_NODES = 6, 250_000  # and up to here, in a batch or on a level this large
+_SMALL_TREE_WIDTH, _SMALL_VALUES = 16, 8000  # or up to here, on a level of so few numbers
 
 Ancestors = Callable[[np.ndarray], Sequence[np.ndarray]]
 
@@ -106,11 +107,15 @@ class CpuSearch:
         """An index that needs no hierarchy."""
         space, method = self._space, self._settings.method
         is_free = method in ("auto", "spheres")
-        is_bulk = self._settings.once or len(slots) > _BULK_NODES
-        if is_free and space.points.width <= (_BULK_TREE_WIDTH if is_bulk else _TREE_WIDTH):
+        if is_free and space.points.width <= self._tree_width(len(slots)):
             return TreeIndex(space, slots, None)
         shared = None if method == "exhaustive" else self._settings.axes
         index, is_blurred = build_sketch_index(space, slots, shared, salvage)
         if is_free and is_blurred and space.points.width <= MAX_WIDTH:
             return TreeIndex(space, slots, None)
         return index
+
+    def _tree_width(self, n_nodes: int) -> int:
+        if n_nodes * self._space.points.width <= _SMALL_VALUES:
+            return _SMALL_TREE_WIDTH
+        return _BULK_TREE_WIDTH if self._settings.once or n_nodes > _BULK_NODES else _TREE_WIDTH

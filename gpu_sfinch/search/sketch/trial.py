@@ -107,6 +107,8 @@ class Trial:
         n, width, limits = self._n, self._unprojected.fine, self._limits(distances)
         left = {size: n * np.mean(bounds <= limits) for size, bounds in self._bounds.items()}
         tied = n * np.mean(self._exact <= limits)
+        # Where a few axes rule out nothing, boxes are no help, and a small gain is seldom real.
+        penalty = UNPROJECTED_PENALTY * (1 - 0.3 * left[min(left)] / n)
 
         def cycles(basis: Basis) -> float:
             fine, coarse = basis.fine, min(basis.coarse, basis.fine)
@@ -121,7 +123,7 @@ class Trial:
                 + checked * (100 + fine / 2)
                 + settled * self._distance_cycles
             )
-            total = total * UNPROJECTED_PENALTY if basis.axes is None else total + width * fine / 12
+            total = total * penalty if basis.axes is None else total + width * fine / 12
             return total * _INCUMBENT_SHARE ** (
                 (basis is incumbent) / 2 + basis.has_fine_sketches_of(incumbent)
             )
