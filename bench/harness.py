@@ -43,6 +43,7 @@ class Unavailable(Exception):
 
 
 Measurement = Callable[[Config], Iterable[Result]]
+Side = tuple[Callable[[Any], Any], np.ndarray]  # work, and the items to call it with
 
 
 def timed(work: Callable[[], Any]) -> float:
@@ -65,7 +66,7 @@ def side_by_side(*works: Callable[[], Any], repeats: int = 5, budget: float = 20
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
-def in_turns(*sides: tuple[Callable[[Any], Any], np.ndarray], turns: int = 10) -> list[float]:
+def in_turns(*sides: Side, turns: int = 10) -> list[float]:
     """For each side's ``work`` and items, the mean seconds an item. They take turns at a share.
 
     So a change in the machine's speed falls on all, and so does each other's use of the caches.

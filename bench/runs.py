@@ -7,7 +7,7 @@ import numpy as np
 
 import gpu_sfinch as gs
 from bench.checks import check_links, check_stream
-from bench.harness import Config, latencies, timed
+from bench.harness import Config, Side, in_turns, latencies, timed
 
 
 def batch(config: Config, X: np.ndarray, metric: str = "euclidean") -> Callable[[], Any]:
@@ -44,6 +44,17 @@ def inserts(config: Config, X: np.ndarray, count: int, **options: Any) -> np.nda
     times = latencies(stream.insert, X[-count:])
     check_stream(stream, X)
     return times
+
+
+def inserts_in_turns(
+    config: Config, X: np.ndarray, n: int, searches: list[str], *rivals: Side
+) -> list[float]:
+    """Mean seconds to insert a row past the first ``n`` with each search; then each rival's."""
+    streams = [primed(config, X[:n], search=search) for search in searches]
+    seconds = in_turns(*((stream.insert, X[n:]) for stream in streams), *rivals)
+    for stream in streams:
+        check_stream(stream, X)
+    return seconds
 
 
 def latency_figures(times: np.ndarray) -> dict[str, Any]:

@@ -54,6 +54,11 @@ def copy_groups(points: Points) -> np.ndarray:
     return (np.cumsum(firsts == np.arange(len(firsts))) - 1)[firsts]
 
 
+def first_of_each(groups: np.ndarray) -> np.ndarray:
+    """Where each group begins, for groups that are numbered in order of their first member."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
+
+
 @entry
 def _hash_all(table: PointSet, start: int, stop: int) -> None:
     for slot in range(start, stop):

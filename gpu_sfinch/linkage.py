@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpu_sfinch.closest_pairs import merge_closest
-from gpu_sfinch.copies import copy_groups
+from gpu_sfinch.copies import copy_groups, first_of_each
 from gpu_sfinch.hierarchy import ROWS, Partition
 from gpu_sfinch.metric import Points, centroid_points
 from gpu_sfinch.update.exact_sum import sum_groups
@@ -59,7 +59,7 @@ def row_merges(
     groups: np.ndarray, count: int, group_merges: Callable[[int], np.ndarray]
 ) -> np.ndarray:
     """The rows of each group, at distance 0, merge first. Then the groups do, by a given rule."""
-    first_rows = np.unique(groups, return_index=True)[1]
+    first_rows = first_of_each(groups)
     copies = np.delete(np.arange(len(groups)), first_rows)
     copies = copies[np.argsort(groups[copies], kind="stable")][:count]
     pairs = np.column_stack([first_rows[groups[copies]], copies])

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpu_sfinch.hierarchy import Partition
 from gpu_sfinch.metric import Points, centroid_points, distance
-from gpu_sfinch.partitions import coarsen, components
+from gpu_sfinch.partitions import coarsen, components, linked_groups
 from gpu_sfinch.runtime.jit import entry
 from gpu_sfinch.runtime.types import Floats, Int64s
 from gpu_sfinch.search.device import Device
@@ -21,9 +21,9 @@ _MARGIN = 1 + 1e-9  # more than the rounding of a distance over the most columns
 
 def pruned_levels(rows: Points, device: Device) -> list[Partition]:
     """The levels, up to the first that has at most one cluster fewer than the one below."""
-    n_rows, cosine = len(rows.values), bool(rows.cosine)
+    cosine = bool(rows.cosine)
     neighbors, lengths = first_neighbors(rows, device)
-    levels = [coarsen(rows, components(n_rows, np.arange(n_rows), neighbors))]
+    levels = [coarsen(rows, linked_groups(neighbors))]
     limit = _limit(rows, neighbors, lengths)
     while (count := len(levels[-1].counts)) > 1:
         centroids = centroid_points(levels[-1].sums, levels[-1].counts, cosine)

@@ -1,25 +1,17 @@
 """Batch fits and single inserts against the best other tools, then memory and start-up."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.spatial import cKDTree
 
 import gpu_sfinch as gs
 from bench import data, peers, runs
-from bench.checks import check_stream
-from bench.harness import Config, Result, in_turns, latencies, side_by_side
+from bench.harness import Config, Result, Side, latencies, side_by_side
 from bench.processes import in_fresh_process, script_seconds
-
-
-def _faiss_flat(X: np.ndarray) -> Callable[[], Any]:
-    index, rows = peers.faiss_index(X), X.astype(np.float32)
-    index.search(rows[:1000], 2)
-    return lambda: index.search(rows, 2)
 
 
 def against_finch_clust(config: Config) -> Iterator[Result]:
@@ -40,7 +32,9 @@ def against_finch_clust(config: Config) -> Iterator[Result]:
 
 
 def _against_faiss_flat(config: Config, name: str, X: np.ndarray, target: float) -> Result:
-    ours, theirs = side_by_side(runs.batch(config, X), _faiss_flat(X))
+    index, rows = peers.faiss_index(X), X.astype(np.float32)
+    index.search(rows[:1000], 2)
+    ours, theirs = side_by_side(runs.batch(config, X), lambda: index.search(rows, 2))
     return Result(f"batch, {name}", ours, "faiss flat, first neighbours only", theirs, target)
 
 
@@ -63,30 +57,19 @@ def geonames_batch(config: Config) -> Iterator[Result]:
         yield Result(f"batch, GeoNames {order}", ours, "cKDTree, first neighbours only", theirs, 1)
 
 
-def _inserts_and_queries(
-    config: Config, X: np.ndarray, n: int, searches: list[str], indexes: list[str]
-) -> list[float]:
-    """Mean seconds to insert a row past the first ``n`` with each search, then to query each index.
-
-    Means count the upkeep that only some inserts pay.
-    """
-    streams = [runs.primed(config, X[:n], search=search) for search in searches]
-    sides = [(stream.insert, X[n:]) for stream in streams]
-    for description in indexes:
-        query = partial(peers.faiss_index(X[:n], description).search, k=1)
-        queries = X[n : n + 1000, np.newaxis].astype(np.float32)
-        latencies(query, queries[:20])
-        sides.append((query, queries))
-    seconds = in_turns(*sides)
-    for stream in streams:
-        check_stream(stream, X)
-    return seconds
+def _faiss_queries(X: np.ndarray, n: int, description: str) -> Side:
+    """A warm index of the first ``n`` rows, and the next ones as single queries."""
+    query = partial(peers.faiss_index(X[:n], description).search, k=1)
+    queries = X[n : n + 1000, np.newaxis].astype(np.float32)
+    latencies(query, queries[:20])
+    return query, queries
 
 
 def mnist_inserts(config: Config) -> Iterator[Result]:
     X = data.load(config, "MNIST")
-    n, indexes = len(X) - 1000, ["Flat", "PCA784,FlatL2Panorama28"]
-    ours, flat, panorama = _inserts_and_queries(config, X, n, ["auto"], indexes)
+    n = len(X) - 1000
+    rivals = [_faiss_queries(X, n, index) for index in ("Flat", "PCA784,FlatL2Panorama28")]
+    ours, flat, panorama = runs.inserts_in_turns(config, X, n, ["auto"], *rivals)
     work = f"one insert into {n:,} MNIST rows"
     yield Result(work, ours, "one faiss flat query", flat, 20)
     yield Result(work, ours, "one faiss Panorama query", panorama, 1)
@@ -95,8 +78,8 @@ def mnist_inserts(config: Config) -> Iterator[Result]:
 def geonames_inserts(config: Config) -> Iterator[Result]:
     ordered, n = data.load(config, "GeoNames"), config.size(215_000, 9000)
     for order, X in (("ordered", ordered), ("shuffled", data.shuffled(ordered))):
-        ours, spheres, exhaustive, flat = _inserts_and_queries(
-            config, X, n, ["auto", "spheres", "exhaustive"], ["Flat"]
+        ours, spheres, exhaustive, flat = runs.inserts_in_turns(
+            config, X, n, ["auto", "spheres", "exhaustive"], _faiss_queries(X, n, "Flat")
         )
         work = f"one insert into {n:,} {order} GeoNames rows"
         yield Result(work, ours, "one faiss flat query", flat, 15)

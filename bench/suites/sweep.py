@@ -5,24 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from bench import data, runs
-from bench.checks import check_stream
-from bench.harness import Config, Result, in_turns, side_by_side
-
-
-def _insert_seconds(config: Config, X: np.ndarray, searches: list[str]) -> list[float]:
-    n = len(X) - min(len(X) // 4, 1000)
-    streams = [runs.primed(config, X[:n], search=search) for search in searches]
-    seconds = in_turns(*((stream.insert, X[n:]) for stream in streams))
-    for stream in streams:
-        check_stream(stream, X)
-    return seconds
+from bench.harness import Config, Result, side_by_side
 
 
 def _compare(config: Config, name: str, X: np.ndarray) -> Result:
     fixed = ["projected", "exhaustive", *["spheres"] * (X.shape[1] <= 128)]
-    rounds = [
-        _insert_seconds(config, X, ["auto", *fixed]) for _ in range(5 if X.size < 10**6 else 1)
-    ]
+    n, n_rounds = len(X) - min(len(X) // 4, 1000), 5 if X.size < 10**6 else 1
+    rounds = [runs.inserts_in_turns(config, X, n, ["auto", *fixed]) for _ in range(n_rounds)]
     auto, *others = np.median(rounds, axis=0).tolist()
     figures = {"batch ms": side_by_side(runs.batch(config, X), repeats=3, budget=1)[0] * 1e3}
     return Result(f"one insert, {name}", auto, fixed[np.argmin(others)], min(others), 0.8, figures)

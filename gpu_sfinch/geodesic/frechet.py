@@ -10,7 +10,7 @@ from gpu_sfinch.geodesic.checks import check_positive, check_real
 from gpu_sfinch.geodesic.cone import log_beta_distance
 from gpu_sfinch.geodesic.graph import AlphaGraph
 from gpu_sfinch.geodesic.weights import exponentials
-from gpu_sfinch.partitions import components
+from gpu_sfinch.partitions import linked_groups
 from gpu_sfinch.validation import check_choice
 
 _SAMPLE_ROWS = 256
@@ -199,5 +199,5 @@ class Frechet:
             if steps[minimum] == minimum:
                 centers.append(minimum)
                 self._graph.scan(minima[at : at + 1], self._ceiling, claim)
-        labels = components(len(steps), np.arange(len(steps)), steps).astype(np.int64)
+        labels = linked_groups(steps).astype(np.int64)
         return np.array(centers)[np.argsort(labels[centers])], labels

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.copies import copy_groups
+from gpu_sfinch.copies import copy_groups, first_of_each
 from gpu_sfinch.geodesic.checks import check_memory
 from gpu_sfinch.geodesic.joining import joining_edges
 from gpu_sfinch.metric import Points
@@ -65,13 +65,9 @@ class Skeleton:
 
     def __init__(self, vertex_of: np.ndarray, edges: Edges, first_neighbors: np.ndarray) -> None:
         self.vertex_of, self.edges, self.first_neighbors = vertex_of, edges, first_neighbors
-        self.first_rows = _first_rows(vertex_of)
+        self.first_rows = first_of_each(vertex_of)
         self.counts = np.bincount(vertex_of)
         self.n_rows, self.n_vertices = len(vertex_of), len(self.counts)
-
-
-def _first_rows(vertex_of: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(np.diff(np.maximum.accumulate(vertex_of), prepend=-1))
 
 
 def check_n_neighbors(n_neighbors: Any, points: Points) -> int | None:
@@ -91,7 +87,7 @@ def neighbor_skeleton(points: Points, k: int, device: Device, neighbors: Any) ->
         check_neighbors(neighbors, points)
     vertex_of = copy_groups(points)
     while (n_vertices := int(vertex_of.max()) + 1) > 1:
-        vertices, k = points.take(_first_rows(vertex_of)), min(k, n_vertices - 1)
+        vertices, k = points.take(first_of_each(vertex_of)), min(k, n_vertices - 1)
         check_memory(
             f"{k:,} neighbours of {n_vertices:,} rows",
             EDGE_BYTES * k * n_vertices,

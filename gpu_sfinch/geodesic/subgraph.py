@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 
+from gpu_sfinch.copies import first_of_each
 from gpu_sfinch.geodesic.dijkstra import Arcs, Walk, horizon, restart, run_walks, settle
 from gpu_sfinch.geodesic.skeleton import Edges
 from gpu_sfinch.geodesic.weights import MAX, extend, undercut
@@ -24,7 +25,7 @@ class Forest(Struct):
         super().__init__()
         n, weighting = arcs.n_vertices, arcs.weighting
         edges = spanning_edges(n, arcs.edges, weighting.power)
-        roots = np.unique(components(n, edges.low, edges.high), return_index=True)[1]
+        roots = first_of_each(components(n, edges.low, edges.high))
         ends = np.r_[edges.low, roots], np.r_[edges.high, np.full(len(roots), n)]
         tree = coo_array((np.ones(len(ends[0])), ends), shape=(n + 1, n + 1))
         order, self.parents = breadth_first_order(tree, n, directed=False)

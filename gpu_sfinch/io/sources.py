@@ -129,10 +129,11 @@ def _recognised(
 def _whole(source: str, reader: TextReader, options: Options, by_line: bool) -> Table:
     blocks: list[Table] = []
     large = is_file(source) and os.path.getsize(source) > BULK_BYTES
-    for block in reader.blocks(min(_BLOCK, 1 + _BLOCK_CELLS // len(reader.layout.names))):
+    may_read_bulk = large and not (by_line or reader.is_json)
+    for block in reader.blocks(_BLOCK, _BLOCK_CELLS):
         if block.faults:
             raise ValueError(block.faults[min(block.faults)])
-        if large and not (blocks or by_line or reader.is_json):
+        if may_read_bulk and not blocks and (options.keep_gaps or not len(gaps(block))):
             from gpu_sfinch.io.bulk_csv import read_bulk
 
             table = read_bulk(Path(source), reader, block)
@@ -144,8 +145,9 @@ def _whole(source: str, reader: TextReader, options: Options, by_line: bool) -> 
     if not blocks:
         raise NoRows("it has no rows")
     table = _without_empty_columns(_joined(blocks))
-    if empty := reader.empty_rows:
-        table.notes.append(f"skipped {counted(len(empty), 'empty row')}, from line {empty[0]}")
+    if reader.n_empty_rows:
+        skipped = counted(reader.n_empty_rows, "empty row")
+        table.notes.append(f"skipped {skipped}, from line {reader.first_empty_line}")
     return table
 
 

@@ -34,7 +34,7 @@ class TextReader:
         self.notes = list(self.choice.notes)
         if self.layout.n_titles:
             self.notes.append(f"skipped {counted(self.layout.n_titles, 'line')} above the table")
-        self.empty_rows: list[int] = []  # the lines, so far, that have separators and no more
+        self.n_empty_rows = self.first_empty_line = 0  # so far, with separators and no more
         self.has_captions = self.choice.unasked[:1] == [0]
         # One row cannot show whether its word is text or a mistake, so later rows have to.
         self._doubtful = self.choice.unasked if self.layout.n_sampled == 1 else []
@@ -56,9 +56,9 @@ class TextReader:
             raise ValueError(f"there are no numbers in its first {len(sample):,} lines")
         raise NoRows("it has no rows of numbers")
 
-    def blocks(self, size: int) -> Iterator[Table]:
+    def blocks(self, size: int, most_cells: int = _MOST_CELLS) -> Iterator[Table]:
         """At most ``size`` rows at a time; fewer if a pipe has no more for now."""
-        size = min(size, 1 + _MOST_CELLS // len(self.layout.names))
+        size = min(size, 1 + most_cells // len(self.layout.names))
         line, first = len(self._lines.take(self.layout.skip, 0)), 0
         while chunk := self._lines.take(size, line):
             if (rows := self._only_numbers(chunk)) is not None:
@@ -98,7 +98,8 @@ class TextReader:
             if cells and (cells[0].strip() or "".join(cells).strip()):
                 records.append(record)
             elif len(cells) > 1:
-                self.empty_rows.append(line)
+                self.n_empty_rows += 1
+                self.first_empty_line = self.first_empty_line or line
             if line >= end and (len(records) == size or self._lines.would_wait(line)):
                 break
         return records, line

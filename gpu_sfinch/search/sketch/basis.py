@@ -72,7 +72,8 @@ def fit_ball(sample: np.ndarray, earlier: Basis | None) -> tuple[np.ndarray, flo
     kept = None
     if earlier and (old_radius := RADIUS / earlier.scale) < 2 * radius:
         shift = center - earlier.center
-        if np.mean(squares + 2 * (sample @ shift) + shift @ shift > old_radius**2) < 0.02:
+        along = np.einsum("ij,j->i", sample, shift)
+        if np.mean(squares + 2 * along + np.square(shift).sum() > old_radius**2) < 0.02:
             kept, radius = earlier, old_radius
     sample *= (RADIUS / np.maximum(radii, radius))[:, np.newaxis]
     mean = sample.mean(axis=0)

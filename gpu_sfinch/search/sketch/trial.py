@@ -51,12 +51,12 @@ class Trial:
         self.probes = chosen[: min(_PROBES, n_tried // 2)]
         sample = points.coordinates(chosen)
         self._bounds: dict[int, np.ndarray] = {}  # by width: from the probes to the other rows
+        self._unprojected = Basis(*fit_ball(sample, earlier), None, width, width + width % 2)
+        self._candidates = [self._unprojected]
+        if shared is None or n < bases.FEWEST_TO_PROJECT:
+            return
+        tried, self._rate = sample[:n_tried], shared.numbers_a_cycle
         with single_threaded_blas():
-            self._unprojected = Basis(*fit_ball(sample, earlier), None, width, width + width % 2)
-            self._candidates = [self._unprojected]
-            if shared is None or n < bases.FEWEST_TO_PROJECT:
-                return
-            tried, self._rate = sample[:n_tried], shared.numbers_a_cycle
             self._exact = self._from_probes(tried)
             if n_fitted and shared.is_due(n_fitted, tried):
                 shared.fit(points, sample[n_tried:], tried)
