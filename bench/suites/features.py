@@ -1,4 +1,4 @@
-"""Every feature through every door, at three sizes, to find what grows faster than its job."""
+"""The main features through every door, at three sizes, to find what outgrows its job."""
 
 import contextlib
 import io
