@@ -1,18 +1,22 @@
 """Exact FINCH clustering, in batch or on a stream, on a CPU or a GPU."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from __future__ import annotations
 
+import importlib
+
+TYPE_CHECKING = False  # importing typing would slow the command's start
 if TYPE_CHECKING:
+    from typing import Any
+
     from gpu_sfinch import compat as compat
     from gpu_sfinch import geodesic as geodesic
     from gpu_sfinch import plot as plot
     from gpu_sfinch.batch import cluster
+    from gpu_sfinch.errors import RowError
     from gpu_sfinch.estimator import SFINCH
     from gpu_sfinch.hierarchy import Hierarchy
     from gpu_sfinch.store.container import FormatError
     from gpu_sfinch.stream import Change, Stream
-    from gpu_sfinch.validation import RowError
 
 __version__ = "0.1.0"
 __all__ = ["SFINCH", "Change", "FormatError", "Hierarchy", "RowError", "Stream", "cluster"]
@@ -22,7 +26,7 @@ _HOMES = {
     "Change": "stream",
     "FormatError": "store.container",
     "Hierarchy": "hierarchy",
-    "RowError": "validation",
+    "RowError": "errors",
     "SFINCH": "estimator",
     "Stream": "stream",
     "cluster": "batch",

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpu_sfinch.copies import fingerprint
 from gpu_sfinch.hierarchy import Hierarchy
 from gpu_sfinch.linkage import CentroidLinkage
 from gpu_sfinch.partitions import finch_levels
@@ -60,13 +61,15 @@ def cluster(
             from gpu_sfinch.scale import distributed
 
             levels = distributed.fit(X, cosine, parse_device(device), client)
+            mark = None if hasattr(X, "dask") else fingerprint(budget.budgeted_points(X, cosine))
         else:
             chosen, rows = resolve_device(device), budget.budgeted_points(X, cosine)
+            mark = fingerprint(rows)
             if prune_links:
                 levels = pruned_levels(rows, chosen)
             elif neighbors is not None:
                 levels = approximate_levels(rows, chosen, neighbors)
             else:
                 levels = finch_levels(rows, chosen)
-    ids, linkage = np.arange(len(levels[0].members)), CentroidLinkage(cosine, X)
+    ids, linkage = np.arange(len(levels[0].members)), CentroidLinkage(cosine, X, fingerprint=mark)
     return Hierarchy(ids, levels, linkage, approximate=neighbors is not None)

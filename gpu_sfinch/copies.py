@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.metric import CHUNK, Points, load_point
+from gpu_sfinch.metric import CHUNK, Points, load_point, load_values
 from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.jit import compiled, entry, generic, inlined
 from gpu_sfinch.runtime.memory import zeros
@@ -54,6 +54,17 @@ def copy_groups(points: Points) -> np.ndarray:
     return (np.cumsum(firsts == np.arange(len(firsts))) - 1)[firsts]
 
 
+def fingerprint(points: Points) -> int:
+    """A hash of the stored values, and of their order."""
+    parts: list[int] = []
+    run_chunks(
+        lambda start, stop: parts.append(_hash_rows(points, start, stop)),
+        len(points.values),
+        1 + _HASHED_VALUES // (points.width + 8),
+    )
+    return sum(parts) % 2**63
+
+
 def first_of_each(groups: np.ndarray) -> np.ndarray:
     """Where each group begins, for groups that are numbered in order of their first member."""
     return np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
@@ -74,6 +85,17 @@ def _enter_all(table: PointSet, firsts: Slots) -> None:
 @generic
 def _mix(bits: Any) -> Any:
     return (bits ^ (bits >> 32 & 0xFFFFFFFF)) * _ODD
+
+
+@entry
+def _hash_rows(points: Points, start: int, stop: int) -> int:
+    steps, total = simd.load(_SALTS, 0, CHUNK), simd.splat(np.int64(0), CHUNK)
+    for slot in range(start, stop):
+        salts = steps + slot * points.width * _ODD
+        for column in range(0, points.width, CHUNK):
+            values = load_values(points, slot, column, CHUNK) + 0.0
+            total, salts = total + _mix(_mix(simd.bits(values) + salts)), salts + _ODD
+    return simd.fold_sum(total)
 
 
 @compiled

@@ -1,5 +1,6 @@
 """FINCH as a scikit-learn estimator."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -10,6 +11,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from gpu_sfinch.batch import cluster
+from gpu_sfinch.containers import as_array, column_names, column_order
 from gpu_sfinch.hierarchy import Hierarchy
 from gpu_sfinch.level_choice import level_scores
 from gpu_sfinch.metric import Points
@@ -69,8 +71,7 @@ class SFINCH(ClusterMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """For each row, the label of the nearest row seen."""
-        fitted, table = self._fitted(), _as_table(X)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        fitted, table = self._fitted(), self._as_earlier(X)
         return fitted.labels[fitted.stream().nearest_ids(table)]
 
     @property
@@ -113,23 +114,39 @@ class SFINCH(ClusterMixin, BaseEstimator):
 
     def _learn(self, X: ArrayLike, partial: bool) -> Self:
         """Nothing is changed until the rows have been accepted."""
-        wanted, table = self._wanted(), _as_table(X)
+        wanted = self._wanted()
         rows: np.ndarray | _RowStream
         if partial and self.__sklearn_is_fitted__():
-            validate_data(self, X, reset=False, skip_check_array=True)
+            table = self._as_earlier(X)
             if self.metric != self._fit.metric:
                 raise ValueError(f"the earlier rows had metric={self._fit.metric!r}: call fit")
             rows = self._fit.stream()
             rows.insert(table)
             self._fit = _Fit(rows, self.metric, self.device, *wanted)
         else:
+            table = _as_table(X)
             rows = _RowStream.of(table, self.metric, self.device) if partial else table.copy()
             fit = _Fit(rows, self.metric, self.device, *wanted)
             if not partial:
                 fit.check()
-            validate_data(self, X, skip_check_array=True)
+            self._check_columns(X, table, reset=True)
             self._fit = fit
         return self
+
+    def _as_earlier(self, X: Any) -> np.ndarray:
+        """Rows with the columns of the earlier ones. A dict's keys may come in any order."""
+        table, names = _as_table(X), column_names(X)
+        if names and isinstance(X, Mapping | list | tuple) and hasattr(self, "feature_names_in_"):
+            return table.take(column_order(names, list(self.feature_names_in_)), axis=1)
+        self._check_columns(X, table, reset=False)
+        return table
+
+    def _check_columns(self, X: Any, table: np.ndarray, reset: bool) -> None:
+        """Have scikit-learn note or compare the number of columns, and a frame's names."""
+        is_frame = hasattr(X, "columns") and X.shape == table.shape
+        validate_data(self, X if is_frame else table, reset=reset, skip_check_array=True)
+        if reset and isinstance(X, Mapping | list | tuple) and (names := column_names(X)):
+            self.feature_names_in_ = np.array(names, object)
 
     def _wanted(self) -> tuple[int | None, int | None]:
         n_clusters, level = self.n_clusters, self.level
@@ -143,6 +160,7 @@ class SFINCH(ClusterMixin, BaseEstimator):
 
 def _as_table(X: ArrayLike) -> np.ndarray:
     """All but a plain table of numbers passes scikit-learn's check first, for its errors."""
+    X = X if hasattr(X, "toarray") or np.ma.is_masked(X) else as_array(X)
     if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
         X = check_array(X, ensure_all_finite=False, estimator="SFINCH", input_name="X")
     return as_table(X)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpu_sfinch.closest_pairs import merge_closest
-from gpu_sfinch.copies import copy_groups, first_of_each
+from gpu_sfinch.copies import copy_groups, fingerprint, first_of_each
 from gpu_sfinch.hierarchy import ROWS, Partition
 from gpu_sfinch.metric import Points, centroid_points
 from gpu_sfinch.update.exact_sum import sum_groups
@@ -22,10 +22,11 @@ class CentroidLinkage:
     cosine: bool
     source: Any
     slots: np.ndarray | None = None
+    fingerprint: int | None = None  # of the rows, if their owner could change them
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A stream's storage also holds removed rows, which must not travel with a snapshot."""
-        return CentroidLinkage, (self.cosine, self._table())
+        return CentroidLinkage, (self.cosine, self._table(), None, self.fingerprint)
 
     def _table(self) -> Any:
         return self.source if self.slots is None else self.source[self.slots]
@@ -40,8 +41,10 @@ class CentroidLinkage:
 
     def _rows(self, finest: Partition) -> Points:
         points = as_points(self._table(), self.cosine)
-        if len(points.values) != len(finest.members) or not np.array_equal(
-            sum_groups(points, finest.members), finest.sums
+        if (
+            len(points.values) != len(finest.members)
+            or self.fingerprint not in (None, fingerprint(points))
+            or not np.array_equal(sum_groups(points, finest.members), finest.sums)
         ):
             raise ValueError(
                 "a cut finer than level 0 reads the rows, and they have changed since they were "

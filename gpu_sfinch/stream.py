@@ -3,14 +3,17 @@
 import io
 import os
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
 from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpu_sfinch.containers import as_array, column_names, column_order
 from gpu_sfinch.hierarchy import Hierarchy
 from gpu_sfinch.linkage import CentroidLinkage
 from gpu_sfinch.metric import Points
@@ -18,7 +21,7 @@ from gpu_sfinch.runtime.threads import hold_during_fork
 from gpu_sfinch.search.cpu import METHODS, Settings
 from gpu_sfinch.search.device import resolve_device
 from gpu_sfinch.search.space import NONE, PURPOSES
-from gpu_sfinch.store import container
+from gpu_sfinch.store import container, journal, state_folder
 from gpu_sfinch.store.atomic import replacing
 from gpu_sfinch.store.saved_stream import rebuild_engine, unpack_engine
 from gpu_sfinch.update import lookup
@@ -92,6 +95,7 @@ class Stream:
         self._search = check_choice("search", search, METHODS)
         self._window = None if window is None else check_integer("window", window, 1, MAX_ROWS)
         self._lock: threading.RLock = threading.RLock()
+        self._columns: list[str] | None = None  # the names that the first rows had
         self._start(width=1)
         with _STREAMS_LOCK:
             _STREAMS.add(self)
@@ -161,19 +165,36 @@ class Stream:
         return {level: dict(zip(PURPOSES, row, strict=True)) for level, row in enumerate(counts)}
 
     def insert(self, X: ArrayLike) -> np.ndarray:
-        """Add a row, or a block of rows, and update every level. Returns their ids."""
+        """Add a row, or a block of rows, and update every level. Returns their ids.
+
+        If the first rows had named columns, later named ones are matched to them, in any order.
+        """
         with self._lock:  # not `_whole`, which would add a tenth to a small insert
             self._engine.recover()
             first = self._engine.rows.next_id
             if first:
-                points, count = self._intake(X)
+                points, count = self._intake(X if type(X) is np.ndarray else self._in_order(X))
             else:
                 points = as_points(X, self._cosine, row_ok=True)
                 count = len(points.values)
                 self._start(points.width)
+                names = column_names(X)
+                self._columns = names if names and len(names) == points.width else None
             ids = np.arange(first, first + count)
             self._engine.insert(points, count)
             return ids
+
+    def _in_order(self, X: Any) -> Any:
+        """Rows with named columns, in the order of the first rows'."""
+        names = column_names(X) if self._columns else None
+        if names is None or names == self._columns or len(names) == 1 < self._engine.width:
+            return X
+        return as_array(X)[..., column_order(names, self._columns or [])]
+
+    def _newest(self, count: int) -> np.ndarray:
+        """A copy of the newest live rows."""
+        with self._whole() as engine:
+            return engine.levels[0].space.points.values[engine.rows.live(count)[1]]
 
     def remove(self, ids: ArrayLike) -> None:
         """Remove rows by id. An unknown or repeated id is an error, and nothing is removed."""
@@ -223,7 +244,7 @@ class Stream:
         """The cluster id of each row's nearest live row. Nothing is changed."""
         with self._whole() as engine:
             level = check_level(level, len(engine.cluster_counts()))
-            points = as_points(X, self._cosine, engine.width, row_ok=True)
+            points = as_points(self._in_order(X), self._cosine, engine.width, row_ok=True)
             return lookup.cluster_ids(engine.levels[0], engine.nearest_rows(points), level, 1)[:, 0]
 
     def changes(self) -> list[Change]:
@@ -248,9 +269,34 @@ class Stream:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], device: str = "auto") -> Self:
-        """Open a saved stream, on any device. It carries on exactly as the original would."""
-        with open(path, "rb") as file:
-            return cls._read(file, device, name=os.fspath(path))
+        """Open a saved stream, on any device. It carries on exactly as the original would.
+
+        The state folder of ``sfinch stream``, or the ``stream.sfinch`` in it, gives every row that
+        was answered, however the command ended, and while it runs.
+        """
+        folder = state_folder.folder_of(Path(path))
+        if folder is None:
+            with open(path, "rb") as file:
+                return cls._read(file, device, name=os.fspath(path))
+        # The journal is opened first: it is replaced only after the stream that it leads to.
+        with (folder / state_folder.JOURNAL).open("rb") as file:
+            try:
+                start = state_folder.first_record(records := journal.records(file))
+                stream = cls._saved_in(folder, start, device)
+                deque(state_folder.replay(stream, start["n_saved"], records), maxlen=0)
+            except container.FormatError as error:
+                raise container.FormatError(f"cannot load the state in {folder}: {error}") from None
+        stream._columns = start["columns"] if any(start["columns"]) else None
+        return stream
+
+    @classmethod
+    def _saved_in(cls, folder: Path, start: dict[str, Any], device: str) -> Self:
+        """What a state folder has without its journal, whose first record is ``start``."""
+        try:
+            with (folder / state_folder.SAVED).open("rb") as file:
+                return cls._read(file, device, name=state_folder.SAVED)
+        except FileNotFoundError:
+            return cls(start["metric"], device, window=start["window"])
 
     def __reduce__(self) -> tuple[Any, ...]:
         file = io.BytesIO()
@@ -269,7 +315,9 @@ class Stream:
         with self._whole() as engine:
             counters, arrays = unpack_engine(engine)
             options = {"metric": self._metric, "search": self._search, "window": self._window}
-            container.write(file, {"options": options, "counters": counters}, arrays)
+            container.write(
+                file, {"options": options, "counters": counters, "columns": self._columns}, arrays
+            )
 
     @classmethod
     def _read(cls, file: IO[bytes], device: str, name: str) -> Self:
@@ -281,6 +329,12 @@ class Stream:
             stream._use(
                 rebuild_engine(settings["counters"], arrays, stream._cosine, search, chosen)
             )
+            if columns := settings.get("columns"):
+                stream._columns = [str(name) for name in columns]
+                if len(columns) != stream._engine.width:
+                    raise ValueError("its column names do not match its rows")
+            if len(stream) > (stream._window or MAX_ROWS):
+                raise ValueError("it has more rows than its window")
         except container.FormatError as error:
             raise container.FormatError(f"cannot load {name}: {error}") from None
         except (ValueError, TypeError, LookupError) as error:

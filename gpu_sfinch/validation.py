@@ -2,14 +2,15 @@
 
 import operator
 from collections.abc import Collection, Iterator, Set
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from gpu_sfinch.containers import as_array, on_host
+from gpu_sfinch.errors import RowError
 from gpu_sfinch.metric import CHUNK, METRICS, Points, load_values, weigh
 from gpu_sfinch.runtime import simd
-from gpu_sfinch.runtime.cuda import ORIGINALS, borrow, is_on_gpu
+from gpu_sfinch.runtime.cuda import ORIGINALS
 from gpu_sfinch.runtime.jit import compiled, entry, unchecked
 from gpu_sfinch.runtime.threads import run_chunks
 
@@ -62,7 +63,7 @@ def as_ids(ids: Any) -> np.ndarray:
 
 def as_points(data: Any, cosine: bool, width: int | None = None, row_ok: bool = False) -> Points:
     """Check rows and wrap them, without a copy if they are C-ordered uint8, float32 or float64."""
-    data, original = borrow(data) if is_on_gpu(data) else (data, None)
+    data, original = on_host(data)
     points = Points(as_table(data, width, row_ok), cosine)
     if original is not None:
         ORIGINALS[points] = original
@@ -97,29 +98,9 @@ class Intake:
         return points, len(points.values)
 
 
-class RowError(ValueError):
-    """One row cannot be clustered. ``row`` counts from 0 within the call that brought it."""
-
-    def __init__(self, row: int, cause: str) -> None:
-        super().__init__(row, cause)
-        self.row, self.cause = row, cause
-
-    def __str__(self) -> str:
-        return f"row {self.row} {self.cause}"
-
-
-@contextmanager
-def rows_counted_from(first: int) -> Iterator[None]:
-    """For work on a piece of a table: make a `RowError` name the row of the whole."""
-    try:
-        yield
-    except RowError as error:
-        raise RowError(first + error.row, error.cause) from None
-
-
 def as_table(data: Any, width: int | None = None, row_ok: bool = False) -> np.ndarray:
     """``data`` as a C-ordered table of uint8, float32 or float64, with no value rounded."""
-    table = _as_array(data)
+    table = as_array(data)
     if table.size == 0:
         raise ValueError(f"the input is empty: its shape is {table.shape}")
     if table.ndim == 1 and row_ok:
@@ -138,25 +119,6 @@ def as_table(data: Any, width: int | None = None, row_ok: bool = False) -> np.nd
             _first_row(np.ma.getmaskarray(data).reshape(table.shape)), "has a masked value"
         )
     return _exactly_stored(table if table.dtype.kind in "biuf" else _from_objects(table))
-
-
-def _as_array(data: Any) -> np.ndarray:
-    if hasattr(data, "toarray"):
-        raise TypeError("sparse input is not supported: pass X.toarray()")
-    if is_on_gpu(data):
-        return borrow(data)[0]
-    try:
-        table = np.asarray(data)
-    except ValueError:
-        widths = [np.size(row) for row in data]
-        for row, found in enumerate(widths):
-            if found != widths[0]:
-                raise RowError(row, f"has {found} columns, but row 0 has {widths[0]}") from None
-        raise
-    if table.dtype.name == "bfloat16":
-        return table.astype(np.float32)
-    # One word in a list makes NumPy turn every number into text, which would hide the row.
-    return np.asarray(data, dtype=object) if table.dtype.kind in "US" else table
 
 
 def _first_row(flags: np.ndarray) -> int:

@@ -148,3 +148,11 @@ def test_an_undefined_distance_is_an_error_and_not_the_nearest():
     X[13] = 1
     with pytest.raises(ValueError, match="NaN between points 0 and 13"):
         FINCH(X, distance="correlation", verbose=False)
+
+
+@pytest.mark.parametrize("zeros", [[0], [0, 1], [5, 17, 18]])
+def test_zero_rows_under_cosine(zeros):
+    X = sample(gaussian, 90, 5)
+    X[zeros] = 0
+    assert_agree(X)
+    assert_agree(np.array([[1, 0.1], [0, 0], [1, 0], [-1, 0.3], [0, 0], [1, 0.3]]))

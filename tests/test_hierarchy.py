@@ -84,3 +84,11 @@ def test_a_bad_k(k, error):
 def test_a_level_that_is_not_there():
     with pytest.raises(ValueError, match="level must be from -1 to 0"):
         gs.cluster([[0], [1]]).centroids(1)
+
+
+def test_a_fine_cut_notices_rows_that_were_swapped_within_a_cluster():
+    X = np.array([[0.0], [1], [3], [50], [52], [55]])
+    hierarchy = gs.cluster(X)
+    X[[0, 2]] = X[[2, 0]]
+    with pytest.raises(ValueError, match="have changed"):
+        hierarchy.cut(5)

@@ -56,7 +56,7 @@ def _stream_both_ways(folder: Path, X: np.ndarray, device: str) -> list[float]:
     def command() -> None:
         arguments.state = Path(tempfile.mkdtemp(dir=folder))
         with contextlib.redirect_stderr(io.StringIO()):
-            stream_command.run(arguments, answer=lambda stream, ids: None)
+            stream_command.run(arguments, answer=lambda *_: None)
 
     def library() -> gs.Stream:
         return runs.feed(gs.Stream(device=device), X, arguments.block)

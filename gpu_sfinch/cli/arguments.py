@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from gpu_sfinch import __version__
 
-_FORMATS = ".npy, .npz, IDX, CSV, TSV, whitespace table, JSON Lines or Parquet; - for a pipe"
+_FORMATS = "CSV, JSON, Parquet, NumPy, HDF5, MATLAB, ARFF, LIBSVM, .fvecs and more; - for a pipe"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -30,7 +30,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _fit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help=_FORMATS)
+    add("files", metavar="FILE", nargs="+", help=f"{_FORMATS}. Parquet may be a folder, or several")
     add(
         "-o", "--output", type=Path, metavar="FILE", help="write labels: .npy, .csv, .tsv, .parquet"
     )
@@ -42,9 +42,9 @@ def _fit(parser: argparse.ArgumentParser) -> None:
         help="known classes, to print NMI and ARI: a column, an array of the .npz, or a file",
     )
     add(
-        "--missing",
-        choices=["drop", "mean", "median", "zero"],
-        help="drop the rows that have empty cells, or fill the cells",
+        "--scale",
+        choices=["standard", "robust"],
+        help="give every column the same spread: by its standard deviation, or its quartiles",
     )
     _metric(parser, "euclidean")
     _device(parser)
@@ -70,7 +70,7 @@ def _stream(parser: argparse.ArgumentParser) -> None:
     add("--state", type=Path, required=True, metavar="DIR", help="where the stream is kept")
     add("--window", type=_positive, metavar="N", help="keep only the newest N rows")
     add("--block", type=_positive, default=4096, metavar="N", help="most rows taken at once (4096)")
-    add("--skip-bad", action="store_true", help="report a bad line and carry on")
+    add("--skip-bad", action="store_true", help="answer a bad line as skipped, and carry on")
     _metric(parser, None)
     _device(parser)
     _reading(parser)
@@ -91,7 +91,16 @@ def _reading(parser: argparse.ArgumentParser) -> None:
     ).add_argument
     add("--columns", action="append", default=[], metavar="LIST", help="use only these columns")
     add("--exclude", action="append", default=[], metavar="LIST", help="leave these columns out")
-    add("--array", metavar="NAME", help="the array of an .npz; default: X, or its only table")
+    add(
+        "--missing",
+        choices=["drop", "mean", "median", "zero"],
+        help="drop the rows that have empty cells, or fill the cells",
+    )
+    add(
+        "--array", metavar="NAME", help="in a file of several arrays; default: X, or its only table"
+    )
+    add("--skip", type=_positive, default=0, metavar="N", help="pass over the first N lines")
+    add("--encoding", type=_encoding, metavar="NAME", help="of the text, such as cp1252")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a line names the columns")
     add("--delimiter", type=_delimiter, metavar="CHAR", help="a character, tab or space")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
@@ -101,6 +110,14 @@ def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
     return int(text)
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"there is no text encoding called {name!r}") from None
+    return name
 
 
 def _delimiter(text: str) -> str:

@@ -20,6 +20,9 @@ def reading_options(arguments: Namespace) -> Options:
         exclude=tuple(arguments.exclude),
         array=arguments.array,
         header=arguments.header,
+        skip=arguments.skip,
+        encoding=arguments.encoding,
+        keep_gaps=bool(arguments.missing),
         delimiter=arguments.delimiter,
         decimal=arguments.decimal,
     )

@@ -13,25 +13,27 @@ import numpy as np
 
 import gpu_sfinch as gs
 from gpu_sfinch.cli.common import print_levels, reading_options, showing_progress
+from gpu_sfinch.cli.preparing import dominant_column, resolve_gaps, scaled
 from gpu_sfinch.io import sources
-from gpu_sfinch.io.labels import ENDINGS, write_labels
-from gpu_sfinch.io.table import Options, Table, counted, listed
-from gpu_sfinch.runtime.memory import spilling_past, take, zeros
+from gpu_sfinch.io.labels import ENDINGS, as_output, write_labels
+from gpu_sfinch.io.table import Options, Table, counted
+from gpu_sfinch.runtime.memory import spilling_past, take
 from gpu_sfinch.scale.budget import parse_size
 from gpu_sfinch.store.atomic import replacing
 
 DROPPED = -1  # the label of a row that --missing drop left out
 
-_FILLS: dict[str, Any] = {"mean": np.nanmean, "median": np.nanmedian, "zero": lambda column: 0}
-
 
 def run(arguments: Namespace) -> None:
     _check_request(arguments)
+    source = arguments.files[0] if len(arguments.files) == 1 else arguments.files
     with spilling_past(0) if arguments.memory else contextlib.nullcontext():
-        table, options = _read(arguments)
-        with sources.naming(arguments.file):
-            kept = _resolve_gaps(table, arguments.missing, arguments.memory or arguments.scheduler)
+        table, options = _read(source, arguments)
+        with sources.naming(source):
+            kept = resolve_gaps(table, arguments.missing, arguments.memory or arguments.scheduler)
+            texts = as_output(table.texts, arguments.output) if arguments.output else []
         X = table.rows if kept is None else take(table.rows, kept)
+        X = scaled(X, arguments.scale) if arguments.scale else X
     if (arguments.clusters or 0) > len(X):
         raise ValueError(f"cannot make {arguments.clusters} clusters of {counted(len(X), 'row')}")
 
@@ -40,24 +42,25 @@ def run(arguments: Namespace) -> None:
             hierarchy = _cluster(X, arguments)
         except gs.RowError as error:
             row = error.row if kept is None else int(kept[error.row])
-            with sources.naming(arguments.file):
-                if table.lines is None and table.numbers:
-                    table = sources.read_table(arguments.file, options, by_line=True)
+            with sources.naming(source):
+                if table.lines is None and table.numbers and sources.is_file(source):
+                    table = sources.read_table(source, options, by_line=True)
                 raise ValueError(table.explain(row, error.cause)) from None
         cut = hierarchy.cut(arguments.clusters) if arguments.clusters else None
 
+    partitions = [(str(level), column) for level, column in enumerate(hierarchy.labels.T)]
     if arguments.output:
-        spread_cut = None if cut is None else _spread(cut, kept, table)
-        write_labels(
-            arguments.output, _spread(hierarchy.labels, kept, table), spread_cut, table.texts
-        )
+        results = [(f"level_{level}", labels) for level, labels in partitions]
+        results += [] if cut is None else [("cluster", cut)]
+        array = _spread(hierarchy.labels if cut is None else cut, kept, table)
+        results = [(name, _spread(values, kept, table)) for name, values in results]
+        write_labels(arguments.output, array, results, texts)
     if arguments.plot:
         _draw(arguments.plot, hierarchy, X)
-    names = f" ({listed(table.names, 6)})" if table.names else ""
-    print(
-        f"{counted(len(X), 'row')}, {counted(X.shape[1], 'column')}{names}", *table.notes, sep="\n"
-    )
-    partitions = [(str(level), column) for level, column in enumerate(hierarchy.labels.T)]
+    print(f"{counted(len(X), 'row')}, {table.summary()}", *table.notes, sep="\n")
+    if dominant := dominant_column(X):
+        advice = "" if arguments.scale else "; --scale standard weighs all columns alike"
+        print(f"{table.column(dominant[0])} holds {dominant[1]:.0%} of the variance{advice}")
     classes = table.classes if kept is None or table.classes is None else table.classes[kept]
     print_levels(partitions if cut is None else [*partitions, ("cut", cut)], classes)
 
@@ -78,7 +81,7 @@ def _check_request(arguments: Namespace) -> None:
         raise ArgumentError(None, "--alpha and --neighbors need --linkage conductance or frechet")
     if arguments.prune_links and arguments.scheduler:
         raise ArgumentError(None, "--prune-links cannot be used with --scheduler")
-    inputs = [arguments.file, arguments.labels or arguments.file]
+    inputs = [*arguments.files, arguments.labels or arguments.files[0]]
     if arguments.output:
         _check_output(arguments.output, ENDINGS, inputs)
     if arguments.plot:
@@ -99,21 +102,24 @@ def _check_output(path: Path, endings: Collection[str], inputs: list[str]) -> No
         raise ValueError(f"cannot write {path}: it is read-only, or not a regular file")
     if path.exists() and any(os.path.isfile(name) and path.samefile(name) for name in inputs):
         raise ValueError(f"cannot write {path}: it is the input")
+    if path.suffix == ".parquet" and any(
+        os.path.isdir(name) and folder.is_relative_to(Path(name).resolve()) for name in inputs
+    ):
+        raise ValueError(f"cannot write {path}: it would become a part of the input folder")
 
 
-def _read(arguments: Namespace) -> tuple[Table, Options]:
+def _read(source: sources.Source, arguments: Namespace) -> tuple[Table, Options]:
     keep_text = bool(arguments.output) and arguments.output.suffix.lower() != ".npy"
     labels = arguments.labels
     is_separate = bool(labels) and not labels.isidentifier() and os.path.isfile(labels)
-    options = replace(
-        reading_options(arguments), keep_text=keep_text, keep_gaps=bool(arguments.missing)
-    )
+    options = replace(reading_options(arguments), keep_text=keep_text)
     options = options if is_separate else replace(options, labels=labels)
-    table = sources.read_table(arguments.file, options)
+    table = sources.read_table(source, options)
     classes = _read_classes(labels) if is_separate else table.classes
     if classes is not None:
         if classes.size != len(table.rows):
             raise ValueError(f"--labels has {classes.size:,} values for {len(table.rows):,} rows")
+        classes = classes.astype(str) if classes.dtype == object else classes
         table.classes = np.unique(classes.ravel(), return_inverse=True)[1]
     return table, options
 
@@ -127,33 +133,6 @@ def _read_classes(path: str) -> np.ndarray:
         advice = "A --labels file holds one number a row. Words can be a column of the input."
         raise ValueError(f"{str(error).splitlines()[0]}\n{advice}") from None
     return classes
-
-
-def _resolve_gaps(table: Table, missing: str | None, is_large: bool) -> np.ndarray | None:
-    """Fill or refuse empty cells. Returns the rows to keep, or None for all."""
-    if missing is None:
-        if not (is_large and isinstance(table.rows, np.memmap)):  # spare it a pass over the disk
-            sources.refuse_gaps(table)
-        return None
-    gaps = sources.gaps(table)
-    if len(gaps) == 0:
-        return None
-    if missing == "drop":
-        if len(gaps) == len(table.rows):
-            raise ValueError("every row has an empty cell: use --exclude, or --missing mean")
-        table.notes.append(f"dropped {counted(len(gaps), 'row')} with empty cells, labelled -1")
-        return np.delete(np.arange(len(table.rows)), gaps)
-    filled, n_filled = zeros(table.rows.shape), 0
-    filled[...] = table.rows
-    for at in np.flatnonzero(np.isnan(filled.min(axis=0))).tolist():
-        if (empty := np.isnan(filled[:, at])).all():
-            raise ValueError(f"{table.column(at)} is empty: leave it out with --exclude")
-        filled[empty, at] = _FILLS[missing](filled[:, at])
-        n_filled += int(empty.sum())
-    table.rows = filled
-    filling = "zero" if missing == "zero" else f"the column's {missing}"
-    table.notes.append(f"filled {counted(n_filled, 'empty cell')} with {filling}")
-    return None
 
 
 def _cluster(X: np.ndarray, arguments: Namespace) -> "gs.Hierarchy":

@@ -1,7 +1,4 @@
-"""The folder of ``sfinch stream``: a saved stream, and a journal of the blocks that came since.
-
-Cluster ids depend on how rows were grouped into calls, so a restart inserts the very same blocks.
-"""
+"""Keep the folder of ``sfinch stream``: each block goes to the journal before it is answered."""
 
 import time
 from collections.abc import Iterator
@@ -12,15 +9,15 @@ from typing import Any
 import filelock
 import numpy as np
 
+from gpu_sfinch.cli.answers import NO_DETAILS, Details
 from gpu_sfinch.cli.bookmarks import Bookmark
-from gpu_sfinch.store import journal
+from gpu_sfinch.io.table import Selection
+from gpu_sfinch.store import journal, state_folder
 from gpu_sfinch.store.atomic import flush_folder
 from gpu_sfinch.store.container import FormatError
+from gpu_sfinch.store.state_folder import JOURNAL, LOCK, SAVED, VERSION
 from gpu_sfinch.stream import Stream
 from gpu_sfinch.validation import as_table
-
-VERSION = 1
-SAVED, JOURNAL, LOCK = "stream.sfinch", "stream.journal", "stream.lock"
 
 # The stream is saved once replaying the journal would take this long, or it is this large; both
 # grow with the stream, so saving stays a small share of the work.
@@ -41,15 +38,15 @@ def _explaining_write_errors() -> Iterator[None]:
 
 
 class State:
-    """A stream whose every block is on disk before `insert` returns."""
+    """A stream whose every change is on disk before the call that makes it returns."""
 
     def __init__(self, folder: Path, metric: str | None, window: int | None, device: str) -> None:
         self._saved, self._journal = folder / SAVED, folder / JOURNAL
         self.stream = Stream(metric or "euclidean", device, window=window)
-        self.columns: list[str] = []  # the features' names, which are empty if they have none
+        self.selection: Selection | None = None  # of the features, once there are rows
         self.bookmarks: dict[str, Bookmark] = {}  # by the file's path
-        self.unanswered = np.empty(0, np.int64)  # the last block's ids, until `mark_answered`
-        self._n_saved, self._replay_seconds, self._save_seconds = 0, 0.0, 0.0
+        self.unanswered: tuple[np.ndarray, Details] | None = None  # the last block's ids, and more
+        self._has_news, self._replay_seconds, self._save_seconds = False, 0.0, 0.0
         try:
             if self._journal.exists():
                 self._recover(metric, window, device)
@@ -59,79 +56,84 @@ class State:
             raise FormatError(f"cannot use the state in {folder}: {error}") from None
 
     @_explaining_write_errors()
-    def insert(self, rows: np.ndarray, columns: list[str], bookmark: Bookmark | None) -> None:
+    def insert(
+        self, rows: np.ndarray, selection: Selection, bookmark: Bookmark | None, details: Details
+    ) -> None:
         """A `RowError` changes nothing. After any other error, only a new `State` is valid."""
-        first = self.stream.n_seen
-        self._insert(rows)
+        first, start = self.stream.n_seen, time.perf_counter()
+        if len(rows):
+            self.stream.insert(rows)
+        self._replay_seconds += time.perf_counter() - start
         if first == 0:
-            self.columns = columns
+            self.selection = selection if len(rows) else None
             self._start_journal(n_saved=0)
-        block = {"kind": "block", "first_id": first, "bookmark": bookmark}
-        journal.append(self._journal, block, {"rows": as_table(rows)}, durable=True)
-        self._note(block, len(rows))
+        block = {"kind": "block", "first_id": first, "bookmark": bookmark, "details": details}
+        self._append(block, {"rows": as_table(rows)} if len(rows) else {})
+
+    @_explaining_write_errors()
+    def rewind(self, bookmark: Bookmark) -> None:
+        """Go back to an earlier place in a file, and remove the row that it has withdrawn."""
+        if bookmark.withdrawn in self.stream.ids:
+            self.stream.remove(bookmark.withdrawn or 0)
+            self._append({"kind": "removal", "id": bookmark.withdrawn, "bookmark": bookmark}, {})
 
     @_explaining_write_errors()
     def mark_answered(self) -> None:
         """If a crash loses this mark, the block is answered again, with the same ids."""
         journal.append(self._journal, {"kind": "answered"}, {}, durable=False)
-        self.unanswered = self.unanswered[:0]
+        self.unanswered = None
         is_slow = self._replay_seconds > max(REPLAY_SECONDS, 10 * self._save_seconds)
-        saved_bytes = self._saved.stat().st_size if self._n_saved else 0
+        saved_bytes = self._saved.stat().st_size if self._saved.exists() else 0
         if is_slow or self._journal.stat().st_size > max(JOURNAL_BYTES, 2 * saved_bytes):
             self.save()
 
     @_explaining_write_errors()
     def save(self) -> None:
         """Save the stream and empty the journal. A crash between the two is harmless."""
-        if self.stream.n_seen > self._n_saved:
+        if self._has_news:
             start = time.perf_counter()
             self.stream.save(self._saved)
             self._start_journal(self.stream.n_seen)
-            self._replay_seconds, self._save_seconds = 0.0, time.perf_counter() - start
+            self._has_news, self._replay_seconds = False, 0.0
+            self._save_seconds = time.perf_counter() - start
 
-    def _insert(self, rows: np.ndarray) -> None:
-        start = time.perf_counter()
-        self.stream.insert(rows)
-        self._replay_seconds += time.perf_counter() - start
+    def _append(self, record: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        journal.append(self._journal, record, arrays, durable=True)
+        self._note(record, arrays)
 
-    def _note(self, block: dict[str, Any], n_rows: int) -> None:
-        self.unanswered = block["first_id"] + np.arange(n_rows)
-        if block["bookmark"]:
-            bookmark = Bookmark(*block["bookmark"])
+    def _note(self, record: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        self._has_news, self.unanswered = True, None
+        if record["kind"] == "block":
+            ids = record["first_id"] + np.arange(len(arrays.get("rows", ())))
+            self.unanswered = ids, Details(*record.get("details", NO_DETAILS))
+        if record.get("bookmark"):
+            bookmark = Bookmark.of(record["bookmark"])
             self.bookmarks[bookmark.path] = bookmark
 
     def _start_journal(self, n_saved: int) -> None:
-        self._n_saved = n_saved
+        names, *places = self.selection or Selection([])
         settings = {"metric": self.stream.metric, "window": self.stream.window}
-        known = {"columns": self.columns, "bookmarks": list(self.bookmarks.values())}
+        known = {"columns": names, "places": places, "bookmarks": list(self.bookmarks.values())}
         journal.start(self._journal, {"version": VERSION, "n_saved": n_saved, **settings, **known})
 
     def _recover(self, metric: str | None, window: int | None, device: str) -> None:
         records = journal.recover(self._journal)
-        start, _ = next(records)
-        if start["version"] > VERSION:
-            raise FormatError(f"it has the newer version {start['version']}: upgrade gpu-sfinch")
+        start = state_folder.first_record(records)
         for name, asked in [("metric", metric), ("window", window)]:
             if asked not in (None, start[name]):
                 made = f"--{name} {start[name]}" if start[name] else f"no --{name}"
                 raise FormatError(f"it was made with {made}, which cannot be changed")
-        if self._saved.exists():
-            self.stream = Stream.load(self._saved, device)
-        else:
-            self.stream = Stream(start["metric"], device, window=start["window"])
-        self._n_saved = next_id = start["n_saved"]
-        self.columns = start["columns"]
-        self.bookmarks = {fields[0]: Bookmark(*fields) for fields in start["bookmarks"]}
-        for record, arrays in records:
-            if record["kind"] == "answered":
-                self.unanswered = self.unanswered[:0]
-                continue
-            if record["first_id"] == self.stream.n_seen:
-                self._insert(arrays["rows"])
-            self._note(record, len(arrays["rows"]))
-            next_id = record["first_id"] + len(arrays["rows"])
+        self.stream = Stream._saved_in(self._saved.parent, start, device)
+        if start["columns"]:
+            self.selection = Selection(start["columns"], *start.get("places", ()))
+        self.bookmarks = {fields[0]: Bookmark.of(fields) for fields in start["bookmarks"]}
+        next_id, began = start["n_saved"], time.perf_counter()
+        for record, arrays in state_folder.replay(self.stream, next_id, records):
+            self._note(record, arrays)
+            next_id += len(arrays.get("rows", ()))
+        self._replay_seconds = time.perf_counter() - began
         if self.stream.n_seen != next_id:
-            raise FormatError(f"{SAVED} is missing, or does not belong with {JOURNAL}")
+            raise state_folder.mismatch()
 
 
 @contextmanager

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpu_sfinch.batch import cluster
-from gpu_sfinch.compat.levels import NATIVE_METRICS, linked_hierarchy
+from gpu_sfinch.compat.levels import linked_hierarchy
 from gpu_sfinch.validation import check_integer
 
 __all__ = ["FINCH"]
@@ -72,10 +71,7 @@ def FINCH(
     """
     if req_clust is not None:
         req_clust = check_integer("req_clust", req_clust, 1, 2**63 - 1)
-    if initial_rank is None and distance in NATIVE_METRICS:
-        hierarchy = cluster(data, NATIVE_METRICS[distance], device)
-    else:
-        hierarchy = linked_hierarchy(data, initial_rank, distance, device)
+    hierarchy = linked_hierarchy(data, initial_rank, distance, device)
     counts, requested = hierarchy.n_clusters, None
     if verbose:
         for level, count in enumerate(counts):

@@ -1,14 +1,19 @@
 """FINCH a level at a time, for given first neighbours or a metric that the engine lacks."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpu_sfinch.errors import RowError
 from gpu_sfinch.hierarchy import Hierarchy, Partition
 from gpu_sfinch.linkage import CentroidLinkage
+from gpu_sfinch.metric import Points, centroid_points
 from gpu_sfinch.partitions import finch_levels, linked_levels
-from gpu_sfinch.search.device import resolve_device
+from gpu_sfinch.scale import budget
+from gpu_sfinch.search.device import Device, resolve_device
+from gpu_sfinch.search.first_neighbors import first_neighbors
 from gpu_sfinch.validation import as_points
 
 # Without missing values, and with their default parameters, these order pairs as Euclid does.
@@ -21,17 +26,48 @@ def linked_hierarchy(
 ) -> Hierarchy:
     """The hierarchy under any metric, from ``initial_rank`` if it is given."""
     cosine, chosen = metric == "cosine", resolve_device(device)
-    rows = as_points(data, cosine)
-    ids = np.arange(len(rows.values))
-    neighbors = None if initial_rank is None else _as_neighbors(initial_rank, len(ids))
-    if metric in NATIVE_METRICS:
-        return Hierarchy(ids, finch_levels(rows, chosen, neighbors), CentroidLinkage(cosine, data))
+    with budget.within(None, data):
+        rows = budget.budgeted_points(data, cosine=False)
+        ids = np.arange(len(rows.values))
+        neighbors = None if initial_rank is None else _as_neighbors(initial_rank, len(ids))
+        if metric in NATIVE_METRICS:
+            levels = _native_levels(rows, cosine, neighbors, chosen)
+            return Hierarchy(ids, levels, CentroidLinkage(cosine, data))
     from gpu_sfinch.compat.pairwise import PairwiseLinkage  # scikit-learn is slow to import
 
     linkage = PairwiseLinkage(metric)
     if neighbors is None:
         neighbors = linkage.first_neighbors(Partition(ids, rows.values, np.ones(len(ids))))
     return Hierarchy(ids, linked_levels(rows, neighbors, linkage.first_neighbors), linkage)
+
+
+def _native_levels(
+    rows: Points, cosine: bool, neighbors: np.ndarray | None, device: Device
+) -> list[Partition]:
+    """Under cosine, scikit-learn puts a zero vector at distance 1 from everything."""
+    try:
+        return finch_levels(as_points(rows.values, True) if cosine else rows, device, neighbors)
+    except RowError:  # all other faults have been looked for
+        pass
+
+    def search(values: np.ndarray, weigh: Callable[[np.ndarray], Points]) -> np.ndarray:
+        is_zero = ~values.any(axis=1)
+        others, found = np.flatnonzero(~is_zero), (np.arange(len(values)) == 0) * (len(values) > 1)
+        found = found.astype(np.int64)  # all tie for a zero vector, so the lowest other wins
+        if len(others) > 1:
+            near, squared = first_neighbors(weigh(others), device)
+            zero = is_zero.argmax()
+            is_nearer = (squared < 2) | ((squared == 2) & (others[near] < zero)) | ~is_zero.any()
+            found[others] = np.where(is_nearer, others[near], zero)
+        return found
+
+    def search_level(level: Partition) -> np.ndarray:
+        sums, counts = level.sums, level.counts
+        return search(sums, lambda some: centroid_points(sums[some], counts[some], True))
+
+    if neighbors is None:
+        neighbors = search(rows.values, lambda some: as_points(rows.values[some], True))
+    return linked_levels(rows, neighbors, search_level)
 
 
 def _as_neighbors(initial_rank: ArrayLike, n_rows: int) -> np.ndarray:

@@ -6,14 +6,15 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?"})
-NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
+FLAGS = {"true": "1", "false": "0"}
+NUMBER = re.compile(r"[-+]?(?:\d++[.,]?\d*+|[.,]\d++)(?:e[-+]?\d+)?", re.IGNORECASE)
 
 # Such as 1,234.5, (12) or 5%. They are refused, but a column of them must not pass for text.
 _DRESSED_NUMBER = re.compile(
     r"[-+\u2212(]?[$€£¥]?\s?(?:\d{1,3}(?:[.,'\s]\d{3})+|\d+)(?:[.,]\d+)?\s?[%€)-]?|[-+]?inf(?:inity)?",
     re.IGNORECASE,
 )
-# Stand-ins for a value. They are refused, but a row of them must not pass for a row of units.
+# Stand-ins for a value. They are refused, but a row of them must not pass for a header.
 _PLACEHOLDER = re.compile(
     r"[-\u2013\u2014.*]{1,2}|n\.?[ad]\.?|none|nil|missing|#.+[!?]", re.IGNORECASE
 )
@@ -44,6 +45,12 @@ def holds_numbers(column: Iterable[str]) -> bool:
         return True
     words = set(filter(is_word, set(cells)))
     return not words or len(words) <= sum(map(looks_numeric, cells))
+
+
+def holds_flags(column: Sequence[str]) -> bool:
+    """Whether a column is mostly True and False."""
+    filled = [cell.lower() for cell in column if not is_missing(cell)]
+    return 2 * sum(cell in FLAGS for cell in filled) > len(filled)
 
 
 def as_numbers(cells: Sequence[str], decimal: str) -> np.ndarray:

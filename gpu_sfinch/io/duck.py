@@ -1,14 +1,16 @@
-"""DuckDB, confined to one local file."""
+"""DuckDB, confined to the local files that it is given."""
 
 import glob
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
 import numpy as np
+
+_STRIP = 2048  # rows; columns are interleaved a strip at a time, which stays in cache
 
 
 def connect() -> duckdb.DuckDBPyConnection:
@@ -26,15 +28,16 @@ def connect() -> duckdb.DuckDBPyConnection:
 
 
 @contextmanager
-def plain_name(path: Path) -> Iterator[str]:
-    """Another name for a file, in which DuckDB sees no pattern, partition or protocol."""
+def plain_names(paths: Sequence[Path]) -> Iterator[list[str]]:
+    """Other names for some files, in which DuckDB sees no pattern, partition or protocol."""
     with tempfile.TemporaryDirectory() as folder:
-        alias = Path(folder, "table")
-        try:
-            alias.symlink_to(path.resolve())
-        except OSError:  # Windows allows few users to link
-            shutil.copyfile(path, alias)
-        yield glob.escape(str(alias))
+        aliases = [Path(folder, f"{at}-table") for at in range(len(paths))]
+        for alias, path in zip(aliases, paths, strict=True):
+            try:
+                alias.symlink_to(path.resolve())
+            except OSError:  # Windows allows few users to link
+                shutil.copyfile(path, alias)
+        yield [glob.escape(str(alias)) for alias in aliases]
 
 
 def as_floats(column: np.ndarray) -> np.ndarray:
@@ -45,3 +48,13 @@ def as_floats(column: np.ndarray) -> np.ndarray:
 def as_texts(column: np.ndarray) -> np.ndarray:
     """A fetched VARCHAR column, with empty text for NULL."""
     return np.ma.filled(column, "")
+
+
+def side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Fetched columns as one table, with NaN for NULL."""
+    columns = [as_floats(np.asanyarray(column)) for column in columns]
+    rows = np.empty((len(columns[0]), len(columns)), columns[0].dtype)
+    for start in range(0, len(rows), _STRIP):
+        strip = slice(start, start + _STRIP)
+        rows[strip] = np.array([column[strip] for column in columns]).T
+    return rows

@@ -4,13 +4,23 @@ import codecs
 import gzip
 import io
 import itertools
+import json
 import os
 import queue
+import re
 import threading
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import IO, cast
 
+from gpu_sfinch.io.signatures import refuse_binary
+from gpu_sfinch.io.table import Options
+
+LONGEST_LINE = 16_000_000  # characters
+_LIMIT = f"the limit of {LONGEST_LINE:,} characters for one row"
+_JSON_DOCUMENT = re.compile(r"\s*(\[\s*($|\{|\[)|\{\s*$)")
+_BETWEEN_ITEMS = re.compile(r"[\s,]*")
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 1000, 1 << 19
 _AHEAD = 8192  # lines read from a pipe before they are asked for
 _SAMPLE_PATIENCE = 0.05  # seconds; a pipe's first lines are usually written together
@@ -26,21 +36,67 @@ def unzipped(file: io.BufferedReader) -> io.BufferedReader:
     return cast(io.BufferedReader, gzip.open(file)) if is_gzip(file) else file
 
 
-def as_text(file: io.BufferedReader) -> IO[str]:
-    """Bytes that are not UTF-8 show as escapes: they can only be in names and text columns."""
+class Item(str):
+    """One row of a JSON document. It stands in for a line, although it may have had several."""
+
+
+def text_lines(file: io.BufferedReader, options: Options) -> Iterator[str]:
+    """The lines of a file, none past the limit. Those that are to be skipped come blank.
+
+    Unless an encoding is given, bytes that are not UTF-8 are kept, as surrogates.
+    """
     wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", errors="backslashreplace")
+    encoding = options.encoding or ("utf-16" if wide else "utf-8")
+    is_default = not (options.encoding or wide)
+    text = io.TextIOWrapper(file, encoding, errors="surrogateescape" if is_default else "strict")
+    has_begun = False
+    try:
+        for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE + 1), ""), start=1):
+            if not has_begun:
+                line = line.removeprefix("\ufeff")
+                has_begun = number > options.skip and bool(line.strip())
+                if has_begun and _JSON_DOCUMENT.match(line):
+                    yield from _items(line, text)
+                    return
+            if len(line) > LONGEST_LINE:
+                raise ValueError(f"line {number:,} is past {_LIMIT}")
+            yield line if has_begun else "\n"
+    except UnicodeError as error:
+        raise ValueError(f"it is not {encoding} text: {error}") from None
+    finally:
+        if not text.closed:
+            text.detach()
 
 
-def finished_lines(text: IO[str], file: io.BufferedReader) -> Iterator[str]:
-    """The lines of a file's text, less a last one that is still being written."""
-    for line in text:
-        if line[-1] != "\n":
-            age = time.time() - os.fstat(file.fileno()).st_mtime
-            time.sleep(max(0, _WRITER_PATIENCE - abs(age)))
-            if os.fstat(file.fileno()).st_size > file.tell():
+def _items(start: str, text: IO[str]) -> Iterator[Item]:
+    """The items of JSON arrays, or objects that are spread over lines, one at a time."""
+    decode = json.JSONDecoder(parse_float=len, parse_int=len).raw_decode
+    buffer, at, is_open, is_spent, n_items = start, 0, False, False, 0
+    while True:
+        at = _BETWEEN_ITEMS.match(buffer, at).end()  # type: ignore[union-attr]
+        if buffer[at : at + 1] == "[]"[is_open]:
+            at, is_open = at + 1, not is_open
+            if is_open and n_items:
+                raise ValueError("it has more than one JSON array: write one row on each line")
+            continue
+        try:
+            end = decode(buffer, at)[1]
+            if end < len(buffer) or is_spent:
+                yield Item(buffer[at:end] + "\n")
+                at, n_items = end, n_items + 1
+                continue
+        except (ValueError, RecursionError) as error:
+            if is_spent and (is_open or at < len(buffer)):
+                cause = getattr(error, "msg", "it is nested too deeply")
+                raise ValueError(
+                    f"row {n_items} is not valid JSON, or is cut short: {cause}"
+                ) from None
+            if is_spent:
                 return
-        yield line
+        if len(buffer) - at > LONGEST_LINE:
+            raise ValueError(f"row {n_items} is not valid JSON, or is past {_LIMIT}")
+        more = text.read(max(1 << 20, len(buffer) - at))
+        buffer, at, is_spent = buffer[at:] + more, 0, not more
 
 
 class Lines:
@@ -49,6 +105,7 @@ class Lines:
     def __init__(self, text: Iterator[str]) -> None:
         self._text = text
         self.sample: list[str] = []
+        self.unfinished: tuple[int, str] | None = None  # a last line with no end, and its number
         self.rest = itertools.chain(self.sample, text)  # those not yet taken
 
     def take(self, most: int, n_taken: int) -> list[str]:
@@ -63,7 +120,7 @@ class Lines:
         """Add the lines that are at hand, and at least one. False if there is no more to add."""
         before, size = len(self.sample), sum(map(len, self.sample))
         while len(self.sample) < _SAMPLE_LINES and (
-            size < _SAMPLE_CHARACTERS or len(self.sample) < 20
+            size < _SAMPLE_CHARACTERS or len(self.sample) < (20 if size < LONGEST_LINE else 2)
         ):
             if len(self.sample) > before and self._stays_silent():
                 break
@@ -77,14 +134,33 @@ class Lines:
         return False
 
 
+class GrowingLines(Lines):
+    """The lines of a file that may still be written to, less a last one that is being written."""
+
+    def __init__(self, text: Iterator[str], file: io.BufferedReader) -> None:
+        super().__init__(self._finished(text, file))
+
+    def _finished(self, text: Iterator[str], file: io.BufferedReader) -> Iterator[str]:
+        for number, line in enumerate(text, start=1):
+            if line[-1] != "\n":
+                age = time.time() - os.fstat(file.fileno()).st_mtime
+                time.sleep(max(0, _WRITER_PATIENCE - abs(age)))
+                if os.fstat(file.fileno()).st_size > file.tell():
+                    return
+                self.unfinished = number, line
+                yield line
+                return  # what is written from now on belongs to this line
+            yield line
+
+
 class PipedLines(Lines):
     """A thread reads ahead, so that a caller can take what has come without waiting for more."""
 
-    def __init__(self, file: io.BufferedReader) -> None:
+    def __init__(self, file: io.BufferedReader, options: Options) -> None:
         self._queue: queue.SimpleQueue[str | Exception] = queue.SimpleQueue()
         self._deadline: float | None = None
         super().__init__(self._received())
-        threading.Thread(target=self._read, args=(file,), daemon=True).start()
+        threading.Thread(target=self._read, args=(file, options), daemon=True).start()
 
     def take(self, most: int, n_taken: int) -> list[str]:
         at_hand = max(0, len(self.sample) - n_taken) + self._queue.qsize()
@@ -105,12 +181,13 @@ class PipedLines(Lines):
                 raise line
             yield line
 
-    def _read(self, file: io.BufferedReader) -> None:
+    def _read(self, file: io.BufferedReader, options: Options) -> None:
         try:
-            with file, as_text(unzipped(file)) as text:
-                for line in text:
+            with file:
+                refuse_binary(content := unzipped(file))
+                for line in text_lines(content, options):
                     self._queue.put(line)
-                    while self._queue.qsize() > _AHEAD:
+                    while self._queue.qsize() > min(_AHEAD, 4 * LONGEST_LINE // len(line)):
                         time.sleep(0.005)
         except Exception as error:
             self._queue.put(error)

@@ -1,63 +1,196 @@
 """Read and write Parquet. A query names columns by position, so a file's names are never SQL."""
 
-from collections.abc import Sequence
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
 
 from gpu_sfinch.io import duck
-from gpu_sfinch.io.columns import choose, element_names
+from gpu_sfinch.io.columns import Choice
+from gpu_sfinch.io.fields import INDEX, Field, Kind, sized_field, unread_vector, vector_field
+from gpu_sfinch.io.identifiers import judge
 from gpu_sfinch.io.table import Options, Table
+from gpu_sfinch.io.vectors import read_vectors, wrong_length
 
-_WHOLE = ("tinyint", "smallint", "integer", "bigint", "hugeint")
-_NUMERIC = {"float", "double", "decimal", *_WHOLE, *(f"u{name}" for name in _WHOLE)}
-_PANDAS_INDEX = "__index_level_"
+_SIGNED = {"tinyint", "smallint", "integer", "bigint"}
+_WHOLE = _SIGNED | {f"u{name}" for name in _SIGNED}
+_NUMERIC = {"float", "double", "decimal", "hugeint", "uhugeint", "boolean", *_WHOLE}
+_SINGLE = {"float", "utinyint", "tinyint", "boolean"}  # float32 holds these
+_SPARK = {"type", "size", "indices", "values"}
+_SAMPLE = 1000  # rows
 
 
-def read_parquet(path: Path, options: Options) -> Table:
-    with duck.connect() as connection, duck.plain_name(path) as alias:
+def shards_in(folder: Path) -> list[Path]:
+    """A folder's Parquet files, with the numbers in their names in order: 2 comes before 10."""
+    paths = [
+        path
+        for path in folder.rglob("*")
+        if path.is_file()
+        and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+        and _is_parquet(path)
+    ]
+    if not paths:
+        raise ValueError("it is a folder with no Parquet files in it")
+    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
+
+
+def _is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1" or path.suffix == ".parquet"
+
+
+def read_parquet(paths: Sequence[Path], options: Options) -> Table:
+    """The rows of one file, or of several in turn. Their columns are matched by name."""
+    with duck.connect() as connection, duck.plain_names(paths) as aliases:
         try:
-            return _read(connection.read_parquet(alias, hive_partitioning=False), options)
+            file = connection.read_parquet(aliases, hive_partitioning=False, union_by_name=True)
+            return _Reader(file, _pandas_index(connection, aliases[0])).read(options)
         except duckdb.Error as error:
-            reason = str(error).splitlines()[0].replace(alias, path.name)
+            reason = str(error).splitlines()[0]
+            for alias, path in zip(aliases, paths, strict=True):
+                reason = reason.replace(alias, path.name)
             raise ValueError(f"it cannot be read as Parquet: {reason}") from None
 
 
-def _read(file: duckdb.DuckDBPyRelation, options: Options) -> Table:
-    names: list[str] = []
-    numeric: list[bool] = []
-    sources: list[tuple[str, str]] = []  # how to select each column, and its type
-    for at, (name, dtype) in enumerate(zip(file.columns, file.types, strict=True), start=1):
-        element = getattr(dtype.children[0][1], "id", "") if dtype.id in ("list", "array") else ""
-        if element in _NUMERIC and (length := _common_length(file, at)):
-            names += element_names(name, length)
-            numeric += [True] * length
-            sources += [(f"#{at}[{index + 1}]", element) for index in range(length)]
+def _pandas_index(connection: duckdb.DuckDBPyConnection, alias: str) -> list[Any]:
+    query = "SELECT value FROM parquet_kv_metadata(?) WHERE key = 'pandas'::BLOB"
+    found = connection.execute(query, [alias]).fetchall()
+    return json.loads(found[0][0]).get("index_columns", []) if found else []
+
+
+class _Reader:
+    def __init__(self, file: duckdb.DuckDBPyRelation, index: list[Any]) -> None:
+        self._file = file
+        self._fields: list[Field] = []
+        self._sources: list[tuple[str, Any]] = []  # how to select each field, and its type
+        for at, (name, dtype) in enumerate(zip(file.columns, file.types, strict=True), start=1):
+            number, parent = self._fields[-1].last_number + 1 if self._fields else 1, None
+            if _is_object(dtype):
+                parent = len(self._fields)
+                self._fields.append(Field(name, number, Kind.OBJECT))
+                self._sources.append((f"#{at}", dtype))
+            for title, source, inner in _leaves(name, f"#{at}", dtype):
+                field = self._field(title, number, source, inner)
+                if field.kind is Kind.NUMBER and (
+                    name in index or name.startswith("__index_level_")
+                ):
+                    field = replace(field, verdict=INDEX)
+                is_spread = parent is None and inner.id in ("list", "array")
+                self._fields.append(replace(field, parent=parent, is_spread=is_spread))
+                self._sources.append((source, inner))
+        self._judge_numbers()
+
+    def _fetch(self, expressions: Sequence[str], limit: int | None = None) -> list[np.ndarray]:
+        if not expressions:
+            return []
+        rows = self._file.select(", ".join(f"{one} AS c{at}" for at, one in enumerate(expressions)))
+        return list((rows.limit(limit) if limit else rows).fetchnumpy().values())
+
+    def _first(self, expression: str) -> list[Any]:
+        """The first values that are not NULL."""
+        rows = self._file.select(f"{expression} AS c").filter("c IS NOT NULL").limit(_SAMPLE)
+        return [value for (value,) in rows.fetchall()]
+
+    def _field(self, name: str, number: int, source: str, dtype: Any) -> Field:
+        if dtype.id in _NUMERIC:
+            return Field(name, number, Kind.FLAG if dtype.id == "boolean" else Kind.NUMBER)
+        if vector := _vector(source, dtype):
+            if lengths := self._first(f"nullif({vector[0]}, 0)"):
+                return sized_field(name, number, lengths)
+        elif dtype.id == "varchar" and (found := vector_field(name, number, self._first(source))):
+            return found
+        return Field(name, number, Kind.TEXT, unread_vector(name))
+
+    def _judge_numbers(self) -> None:
+        fields = self._fields
+        plain = [at for at, f in enumerate(fields) if f.kind is Kind.NUMBER and not f.verdict]
+        samples = self._fetch([f"{self._sources[at][0]}::DOUBLE" for at in plain], _SAMPLE)
+        for at, sample in zip(plain, map(duck.as_floats, samples), strict=True):
+            verdict = judge(
+                fields[at].name,
+                sample[~np.isnan(sample)].tolist(),
+                self._sources[at][1].id in _WHOLE,
+            )
+            fields[at] = replace(fields[at], verdict=verdict)
+
+    def read(self, options: Options) -> Table:
+        choice = Choice(self._fields, options)
+        sources = [self._sources[at] for at in choice.scalars]
+        cast = "FLOAT" if all(dtype.id in _SINGLE for _, dtype in sources) else "DOUBLE"
+        columns = self._fetch([f"{source}::{cast}" for source, _ in sources])
+        parts = [duck.side_by_side(columns)] if columns else []
+        faults: dict[int, str] = {}
+        for at in choice.vectors:
+            vectors, wrong = self._vectors(at, options.keep_gaps)
+            faults |= {row: f"row {row}, {choice.title(at)}: {why}" for row, why in wrong.items()}
+            parts.append(vectors)
+        table = choice.table(np.hstack(parts) if len(parts) > 1 else parts[0], self._cells)
+        table.faults = faults
+        return table
+
+    def _vectors(self, at: int, keep_gaps: bool) -> tuple[np.ndarray, dict[int, str]]:
+        (source, dtype), length = self._sources[at], self._fields[at].length
+        vector = _vector(source, dtype)
+        if vector is None:
+            return read_vectors(duck.as_texts(*self._fetch([source])).tolist(), length, keep_gaps)
+        size, values, indices = vector
+        lengths, counts = self._fetch([f"coalesce({size}, 0)", f"coalesce(len({values}), 0)"])
+        numbers = duck.as_floats(*self._fetch([f"unnest({values})"]))
+        is_whole = lengths == length
+        if is_whole.all() and indices is None:
+            return numbers.reshape(len(lengths), length), {}
+        rows = np.repeat(np.arange(len(counts)), counts)
+        if indices is None:
+            places = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
         else:
-            names.append(name)
-            numeric.append(dtype.id in _NUMERIC and not name.startswith(_PANDAS_INDEX))
-            sources.append((f"#{at}", dtype.id))
-    choice = choose(names, numeric, options)
+            (places,) = self._fetch([f"unnest({indices})"])
+        kept = is_whole[rows]
+        if len(places) != len(rows) or np.any(kept & ((places < 0) | (places >= length))):
+            raise ValueError("a sparse vector's indices do not fit its size and values")
+        table = np.zeros((len(lengths), length), numbers.dtype)
+        table[~is_whole], table[rows[kept], places[kept]] = np.nan, numbers[kept]
+        wrong = [] if keep_gaps else np.flatnonzero(~is_whole).tolist()
+        return table, {row: wrong_length(int(lengths[row]), length) for row in wrong}
 
-    def fetch(columns: Sequence[int], cast: str) -> list[np.ndarray]:
-        selected = ", ".join(f"{sources[at][0]}::{cast} AS c{at}" for at in columns)
-        return list(file.select(selected).fetchnumpy().values()) if columns else []
-
-    single = all(sources[at][1] in ("float", "utinyint") for at in choice.features)
-    features = fetch(choice.features, "FLOAT" if single else "DOUBLE")
-    rows = np.column_stack([duck.as_floats(column) for column in features])
-    table = Table(rows, choice.names, choice.numbers, notes=choice.notes)
-    table.texts = [(name, duck.as_texts(*fetch([at], "VARCHAR"))) for at, name in choice.copied]
-    if choice.label is not None:
-        table.classes = duck.as_texts(*fetch([choice.label], "VARCHAR"))
-    return table
+    def _cells(self, at: int) -> np.ndarray:
+        """Whole numbers stay so, for a join on an id. All else becomes text."""
+        source, dtype = self._sources[at]
+        if dtype.id in _WHOLE and not np.ma.is_masked(whole := self._fetch([source])[0]):
+            return np.asarray(whole)
+        return duck.as_texts(*self._fetch([f"{source}::VARCHAR"]))
 
 
-def _common_length(file: duckdb.DuckDBPyRelation, at: int) -> int:
-    """The length of a column's lists, or 0 if they differ."""
-    least, most = file.select(f"len(#{at}) AS n").aggregate("min(n), max(n)").fetchall()[0]
-    return least if least and least == most else 0
+def _is_object(dtype: Any) -> bool:
+    return dtype.id == "struct" and {name for name, _ in dtype.children} != _SPARK
+
+
+def _leaves(name: str, source: str, dtype: Any) -> Iterator[tuple[str, str, Any]]:
+    """The name, the SQL and the type of each value in a column."""
+    if not _is_object(dtype):
+        yield name, source, dtype
+        return
+    for at, (key, inner) in enumerate(dtype.children, start=1):
+        yield from _leaves(f"{name}.{key}", f"struct_extract_at({source}, {at})", inner)
+
+
+def _vector(source: str, dtype: Any) -> tuple[str, str, str | None] | None:
+    """SQL for a vector's length, its stored values and, if some may be left out, their places."""
+    if dtype.id == "struct":  # Spark's: only a sparse one has a size and indices
+        size, values, indices = (f"({source})['{key}']" for key in ("size", "values", "indices"))
+        places = f"coalesce({indices}::BIGINT[], range(len({values})))"
+        return f"coalesce({size}, len({values}))", f"{values}::DOUBLE[]", places
+    depth = 0
+    while dtype.id in ("list", "array"):
+        source = f"flatten({source})" if depth else source
+        dtype, depth = dtype.children[0][1], depth + 1
+    if not depth or dtype.id not in _NUMERIC:
+        return None
+    return f"len({source})", f"{source}::{'FLOAT' if dtype.id in _SINGLE else 'DOUBLE'}[]", None
 
 
 def write_parquet(path: Path, columns: Sequence[tuple[str, np.ndarray]]) -> None:

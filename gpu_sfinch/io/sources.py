@@ -1,4 +1,4 @@
-"""Read any supported file, whole or in blocks. The format is told by content, not by name."""
+"""Read any supported file, whole or in blocks. The format is detected from the content."""
 
 import gzip
 import io
@@ -7,16 +7,17 @@ import os
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from gpu_sfinch.io import arrays
-from gpu_sfinch.io.lines import Lines, PipedLines, as_text, finished_lines, unzipped
-from gpu_sfinch.io.table import Options, Table, counted
+from gpu_sfinch.io import arrays, labelled
+from gpu_sfinch.io.lines import GrowingLines, Lines, PipedLines, text_lines, unzipped
+from gpu_sfinch.io.signatures import refuse_binary, signature
+from gpu_sfinch.io.table import Options, Table, counted, listed
 from gpu_sfinch.io.text import NoRows, TextReader
 
 STDIN = "-"
@@ -24,26 +25,33 @@ BULK_BYTES = 1 << 20  # a smaller file is read before DuckDB would have started
 
 _BLOCK, _BLOCK_CELLS = 1024, 1 << 16
 
+FilePath = str | os.PathLike[str]
+Source = str | list[str]  # a file, a pipe or a folder; or several Parquet files
 
-def read_rows(path: str | os.PathLike[str]) -> np.ndarray:
-    """The numeric columns of a file in any format that ``sfinch fit`` reads, as (rows, columns).
 
-    A stray word or an empty cell is a ValueError that says where it is. An .npy is memory-mapped.
+def read_rows(path: FilePath | Sequence[FilePath]) -> np.ndarray:
+    """The features of a file in any format that ``sfinch fit`` reads, as (rows, columns).
+
+    A folder or a list of Parquet files is one table. A stray word or an empty cell is a ValueError
+    that says where it is. An .npy is memory-mapped.
     """
-    source = os.fspath(path)
+    source = os.fspath(path) if isinstance(path, str | os.PathLike) else [*map(str, path)]
     table = read_table(source, Options())
     with naming(source):
         refuse_gaps(table)
     return table.rows
 
 
-def read_table(source: str, options: Options, by_line: bool = False) -> Table:
+def read_table(source: Source, options: Options, by_line: bool = False) -> Table:
     """A whole file or pipe. Only ``by_line`` is sure to give each row's line in a text file."""
     with _opened(source, options) as opened:
-        table = opened if isinstance(opened, Table) else _whole(source, opened, options, by_line)
-        if len(table.rows) == 0:
+        if isinstance(opened, TextReader):
+            opened = _whole(str(source), opened, options, by_line)
+        if opened.faults:
+            raise ValueError(opened.faults[min(opened.faults)])
+        if len(opened.rows) == 0:
             raise NoRows("it has no rows")
-        return table
+        return opened
 
 
 def read_blocks(source: str, options: Options, size: int) -> Iterator[Table]:
@@ -53,13 +61,23 @@ def read_blocks(source: str, options: Options, size: int) -> Iterator[Table]:
             yield from opened.blocks(size)
             return
         for first in range(0, len(opened.rows), size):
-            yield replace(opened, rows=opened.rows[first : first + size], first=first)
+            yield opened.part(first, first + size)
 
 
-def is_file(source: str) -> bool:
+def read_line(path: Path, options: Options, number: int) -> str:
+    """One line of a text file, counted from 1; empty if there are fewer."""
+    with path.open("rb") as file:
+        return next(itertools.islice(text_lines(unzipped(file), options), number - 1, None), "")
+
+
+def is_file(source: Source) -> bool:
     """Whether a source can be read again, which a pipe cannot."""
+    if not isinstance(source, str):
+        return True
     is_descriptor = source.startswith(("/dev/stdin", "/dev/fd/", "/proc/"))
-    return source != STDIN and not is_descriptor and Path(source).is_file()
+    return (
+        source != STDIN and not is_descriptor and (os.path.isfile(source) or os.path.isdir(source))
+    )
 
 
 def gaps(table: Table) -> np.ndarray:
@@ -79,12 +97,14 @@ def refuse_gaps(table: Table) -> None:
         )
 
 
-def source_name(source: str) -> str:
+def source_name(source: Source) -> str:
+    if not isinstance(source, str):
+        return listed(source, 2)
     return "standard input" if source == STDIN else source
 
 
 @contextmanager
-def naming(source: str) -> Iterator[None]:
+def naming(source: Source) -> Iterator[None]:
     """Put the source's name in front of what is wrong with it."""
     name = source_name(source)
     try:
@@ -96,40 +116,77 @@ def naming(source: str) -> Iterator[None]:
 
 
 @contextmanager
-def _opened(source: str, options: Options, may_grow: bool = False) -> Iterator[Table | TextReader]:
+def _opened(
+    source: Source, options: Options, may_grow: bool = False
+) -> Iterator[Table | TextReader]:
     with naming(source):
-        if not is_file(source):
+        if not isinstance(source, str) or (source != STDIN and os.path.isdir(source)):
+            yield _read_shards([source] if isinstance(source, str) else source, options)
+        elif is_file(source):
+            with open(source, "rb") as file:
+                yield _recognised(Path(source), file, options, may_grow)
+        else:
             pipe = os.dup(sys.stdin.fileno()) if source == STDIN else source
-            yield TextReader(PipedLines(open(pipe, "rb")), options)  # noqa: SIM115
-            return
-        with open(source, "rb") as file:
-            yield _recognised(Path(source), file, options, may_grow)
+            yield TextReader(PipedLines(open(pipe, "rb"), options), options)  # noqa: SIM115
+
+
+def _read_shards(names: list[str], options: Options) -> Table:
+    from gpu_sfinch.io.parquet import read_parquet, shards_in
+
+    if not names:
+        raise NoRows("no file was given")
+    paths = [
+        one for path in map(Path, names) for one in (shards_in(path) if path.is_dir() else [path])
+    ]
+    for path in paths:
+        with path.open("rb") as file:
+            if signature(file) != "Parquet":
+                raise ValueError(f"{path} is not Parquet, and no other files are read as one table")
+    table = read_parquet(paths, options)
+    table.notes.append(f"read {counted(len(paths), 'file')}: {listed([p.name for p in paths], 3)}")
+    return table
 
 
 def _recognised(
     path: Path, file: io.BufferedReader, options: Options, may_grow: bool
 ) -> Table | TextReader:
-    magic = file.peek(8)
-    if magic.startswith(b"\x93NUMPY"):
-        return arrays.read_npy(path, options)
-    if magic.startswith((b"PK\3\4", b"PK\5\6")):
-        return arrays.read_npz(path, options)
-    if magic.startswith(b"PAR1\x15"):
-        from gpu_sfinch.io.parquet import read_parquet
+    if path.suffix.lower() in arrays.VECS_TYPES:  # these have no signature
+        return arrays.read_vecs(path, options)
+    match signature(file):
+        case ".npy":
+            return arrays.read_npy(path, options)
+        case "zip":
+            return arrays.read_npz(path, options)
+        case "MATLAB":
+            return arrays.read_matlab(path, options)
+        case "HDF5" | "MATLAB 7.3" as name:
+            return arrays.read_hdf5(path, options, is_matlab=name != "HDF5")
+        case "Parquet":
+            from gpu_sfinch.io.parquet import read_parquet
 
-        return read_parquet(path, options)
+            return read_parquet([path], options)
     content = unzipped(file)
-    magic = content.peek(8)
-    if len(magic) >= 4 and magic.startswith(b"\0\0") and magic[2] in arrays.IDX_TYPES:
-        return arrays.read_idx(content, options)
-    text = as_text(content)
-    return TextReader(Lines(finished_lines(text, file) if may_grow else iter(text)), options)
+    match signature(content):
+        case "IDX":
+            return arrays.read_idx(content, options)
+        case "Matrix Market":
+            return arrays.read_matrix_market(content, options)
+        case "ARFF":
+            return labelled.read_arff(content, options)
+        case "LIBSVM" if not options.delimiter:
+            return labelled.read_libsvm(content, options)
+        case other if other != "LIBSVM":
+            refuse_binary(content)
+    text = text_lines(content, options)
+    return TextReader(GrowingLines(text, file) if may_grow else Lines(text), options)
 
 
 def _whole(source: str, reader: TextReader, options: Options, by_line: bool) -> Table:
     blocks: list[Table] = []
     large = is_file(source) and os.path.getsize(source) > BULK_BYTES
-    may_read_bulk = large and not (by_line or reader.is_json)
+    may_read_bulk = large and not (
+        by_line or reader.is_json or reader.choice.vectors or options.encoding
+    )
     for block in reader.blocks(_BLOCK, _BLOCK_CELLS):
         if block.faults:
             raise ValueError(block.faults[min(block.faults)])
@@ -156,7 +213,9 @@ def _joined(blocks: list[Table]) -> Table:
         parts = [getattr(block, field) for block in blocks]
         return None if parts[0] is None else np.concatenate(parts)
 
-    table = replace(blocks[0], classes=joined("classes"), lines=joined("lines"))
+    table = replace(
+        blocks[0], classes=joined("classes"), times=joined("times"), lines=joined("lines")
+    )
     table.rows = np.concatenate([block.rows for block in blocks])
     table.texts = [
         (name, np.concatenate([block.texts[at][1] for block in blocks]))

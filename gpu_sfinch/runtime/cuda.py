@@ -12,6 +12,7 @@ _INSTALL = (
     "install CuPy for the CUDA version that nvidia-smi shows, and no other CuPy: "
     "pip install 'gpu-sfinch[cuda12]' or 'gpu-sfinch[cuda13]'"
 )
+_NO_CACHE = "CuPy cannot write its compiled kernels: set CUPY_CACHE_DIR to a writable folder"
 _ADVICE = {
     "OutOfMemory": "the GPU is out of memory: free some, or pick another card",
     "cudaErrorMemoryAllocation": "the GPU is out of memory: free some, or pick another card",
@@ -23,6 +24,9 @@ _ADVICE = {
     "cudaErrorInitializationError": (
         "CUDA did not start, as happens after a fork: start processes with 'spawn'"
     ),
+    "PermissionError": _NO_CACHE,
+    "Read-only file system": _NO_CACHE,
+    "headers": f"CuPy finds no CUDA headers: {_INSTALL}",
     "nvrtc": f"CuPy's CUDA compiler is missing or does not match: {_INSTALL}",
     "NO_BINARY_FOR_GPU": f"CuPy was built for another CUDA: {_INSTALL}",
     "UNSUPPORTED_PTX_VERSION": f"CuPy was built for another CUDA: {_INSTALL}",
@@ -43,16 +47,16 @@ class NoGpuError(DeviceError):
 def load_cupy() -> Any:
     try:
         import cupy
-    except ImportError as error:
+    except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
             raise NoGpuError(f"a GPU needs CuPy, which is not installed: {_INSTALL}") from None
-        raise DeviceError(f"CuPy does not load: {_INSTALL}. It said: {error}") from error
+        raise DeviceError(f"CuPy does not load: {_INSTALL}. It said: {error!r}") from error
     return cupy
 
 
 @contextmanager
-def explained() -> Iterator[None]:
-    """Turn what CuPy raises into a `DeviceError`."""
+def explained(whatever: bool = False) -> Iterator[None]:
+    """Turn CuPy's own errors into a `DeviceError`; or ``whatever`` a call to CuPy alone raises."""
     try:
         yield
     except DeviceError:
@@ -60,14 +64,17 @@ def explained() -> Iterator[None]:
     except Exception as error:
         said = f"{type(error).__name__}: {error}"
         advice = next((text for sign, text in _ADVICE.items() if sign.lower() in said.lower()), "")
-        if not advice and not type(error).__module__.startswith(("cupy", "cuda")):
+        if not (advice or whatever) and not type(error).__module__.startswith(("cupy", "cuda")):
             raise
         advice = advice or "the GPU failed: run `sfinch doctor`"
         raise DeviceError(f'{advice}. device="cpu" gives the same labels. ({said})') from error
 
 
 def is_on_gpu(data: Any) -> bool:
-    return hasattr(data, "__dlpack_device__") and data.__dlpack_device__()[0] in _DLPACK_GPU_MEMORY
+    try:
+        return data.__dlpack_device__()[0] in _DLPACK_GPU_MEMORY
+    except Exception:  # it has no DLPack, or refuses it, as JAX does for shards and Arrow for lists
+        return False
 
 
 def borrow(data: Any) -> tuple[np.ndarray, Any]:

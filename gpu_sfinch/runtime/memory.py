@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 _NEVER_SPILLED = 1 << 18  # bytes
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+CGROUPS, MEMBERSHIPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 @dataclass
@@ -36,13 +36,27 @@ _allowance: ContextVar[_Allowance | None] = ContextVar("allowance", default=None
 
 @functools.cache
 def memory_limit() -> int:
-    """The bytes of the machine, or of its container if that has fewer."""
+    """The bytes of the machine, or of this process's control groups if they allow fewer."""
     limit = 2**62
     with suppress(AttributeError, ValueError):
         limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with suppress(OSError, ValueError):
-        limit = min(limit, int(_CONTAINER_LIMIT.read_text()))
+    for path in _limit_files():
+        with suppress(OSError, ValueError):  # it is not there, or says "max"
+            limit = min(limit, int(path.read_text()))
     return limit
+
+
+def _limit_files() -> Iterator[Path]:
+    """Of cgroup v2 and v1, for this process's group and each one above it: any may set a limit."""
+    memberships = ["0::/", "1:memory:/"]
+    with suppress(OSError):
+        memberships += MEMBERSHIPS.read_text().splitlines()
+    for _, controllers, group in (line.split(":", 2) for line in memberships):
+        for folder in (own := Path(group.lstrip("/")), *own.parents):
+            if not controllers:
+                yield CGROUPS / folder / "memory.max"
+            elif "memory" in controllers.split(","):
+                yield CGROUPS / controllers / folder / "memory.limit_in_bytes"
 
 
 @contextmanager

@@ -36,14 +36,20 @@ def thread_count() -> int:
         return 1
     setting = os.environ.get("SFINCH_THREADS")
     if setting is None:
-        return (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
+        return _usable_cores(
+            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
         )
     if not setting.isdecimal() or int(setting) < 1:
         raise ValueError(f"SFINCH_THREADS must be a positive whole number, not {setting!r}")
     return int(setting)
+
+
+@functools.cache
+def _usable_cores(_n_allowed: int) -> int:
+    """Within a container's CPU quota. It is read again if the process's affinity changes."""
+    import joblib
+
+    return joblib.cpu_count()
 
 
 @functools.cache

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from gpu_sfinch.errors import rows_counted_from
 from gpu_sfinch.metric import Points
 from gpu_sfinch.runtime.memory import memory_limit, spilling_past, zeros
-from gpu_sfinch.validation import MAX_COLUMNS, MAX_ROWS, as_points, as_table, rows_counted_from
+from gpu_sfinch.validation import MAX_COLUMNS, MAX_ROWS, as_points, as_table
 
 # What cannot spill: NumPy's temporaries, a few for each row, and the fit of the axes.
 _BYTES_A_ROW, _BYTES_A_COLUMN, _BYTES_FIXED = 96, 12_000, 16 << 20

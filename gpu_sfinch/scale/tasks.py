@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpu_sfinch.errors import rows_counted_from
 from gpu_sfinch.metric import Points, centroid_points
 from gpu_sfinch.runtime.threads import on_one_thread
 from gpu_sfinch.search.device import Device
 from gpu_sfinch.search.first_neighbors import first_neighbors
 from gpu_sfinch.update.exact_sum import expand_groups, sum_groups
-from gpu_sfinch.validation import as_points, rows_counted_from
+from gpu_sfinch.validation import as_points
 
 
 class Block(NamedTuple):

@@ -91,15 +91,30 @@ def read(file: IO[bytes]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         raise FormatError("it is truncated or damaged: its checksum does not match")
 
     file.seek(_PREFIX.size)
-    header, left = json.loads(file.read(header_size)), left - header_size
-    arrays = {}
+    try:
+        return _parse(file, header_size, left - header_size)
+    except (ValueError, TypeError, LookupError, RecursionError, OverflowError) as error:
+        raise FormatError(f"it is damaged: {error}") from None
+
+
+def _parse(
+    file: IO[bytes], header_size: int, left: int
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """``left`` is the number of bytes in the arrays."""
+    if left < 0:
+        raise ValueError("its header is longer than the file")
+    header, arrays = json.loads(file.read(header_size)), {}
     for listed in header["arrays"]:
-        if listed["dtype"] not in _DTYPES:
-            raise FormatError(f"it is damaged: no array may have dtype {listed['dtype']}")
-        dtype = np.dtype(listed["dtype"])
-        left -= math.prod(listed["shape"]) * dtype.itemsize
+        dtype, shape = listed["dtype"], listed["shape"]
+        if dtype not in _DTYPES:
+            raise ValueError(f"no array may have dtype {dtype}")
+        if len(shape) not in (1, 2) or not all(type(n) is int and 0 <= n < 2**31 for n in shape):
+            raise ValueError(f"no array may have shape {shape!s:.40}")
+        left -= math.prod(shape) * np.dtype(dtype).itemsize
         if left < 0:
-            raise FormatError("it is damaged: its arrays are longer than the file")
-        arrays[listed["name"]] = array = np.empty(listed["shape"], dtype)
+            raise ValueError("its arrays are longer than the file")
+        if math.prod(shape) == 0 and shape[0]:
+            raise ValueError("an array has rows and no columns")
+        arrays[listed["name"]] = array = np.empty(shape, dtype)
         file.readinto(array.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
     return header["settings"], arrays

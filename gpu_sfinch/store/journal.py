@@ -41,24 +41,31 @@ def append(
 
 def recover(path: Path) -> Iterator[Record]:
     """The records. A last one that was never finished is cut off the file; damage is an error."""
-    size, whole = path.stat().st_size, 0
     with path.open("r+b") as file:
-        try:
-            while record := _read(file, size):
-                whole = file.tell()
-                yield record
-            if whole == 0:  # `start` writes its record whole
-                raise FormatError("it is truncated or damaged")
-        except FormatError as error:
-            raise FormatError(f"{path.name}, at byte {whole}: {error}") from None
-        if whole < size:
-            file.truncate(whole)
+        yield from records(file)
+        file.truncate()
         os.fsync(file.fileno())  # a killed process may have left its last record in the cache
+
+
+def records(file: IO[bytes]) -> Iterator[Record]:
+    """The records that are whole now, at whose end the file is left. It may be growing."""
+    size, whole = os.fstat(file.fileno()).st_size, 0
+    try:
+        while record := _read(file, size):
+            whole = file.tell()
+            yield record
+        if whole == 0:  # `start` writes its record whole
+            raise FormatError("it is truncated or damaged")
+    except FormatError as error:
+        raise FormatError(f"{Path(file.name).name}, at byte {whole}: {error}") from None
+    file.seek(whole)
 
 
 def _read(file: IO[bytes], size: int) -> Record | None:
     frame = file.read(_FRAME.size)
     length = int.from_bytes(frame[:8], "little")
+    if file.tell() > size:
+        return None
     if len(frame) == _FRAME.size and frame != _frame(length):
         if any(frame) or any(file.read()):  # a power cut can leave zeros
             raise FormatError("it is damaged: its checksum does not match")

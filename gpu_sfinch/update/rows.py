@@ -46,11 +46,11 @@ class Rows(Struct):
         self._readers.add(reader)
         self.is_shared = True
 
-    def live(self) -> tuple[np.ndarray, np.ndarray]:
-        """The ids and slots of the live rows, in order of arrival."""
-        span = slice(self.oldest, self.n_arrivals)
+    def live(self, newest: int = NO_WINDOW) -> tuple[np.ndarray, np.ndarray]:
+        """The ids and slots of the live rows, in order of arrival; or of those that came last."""
+        span = slice(max(self.oldest, self.n_arrivals - newest), self.n_arrivals)
         ids, slots = self.arrival_ids[span], self.arrival_slots[span]
-        if len(ids) == self.level.n_live:
+        if self.n_arrivals - self.oldest == self.level.n_live:
             return ids.copy(), slots.copy()
         is_live = (self.level.nodes["state"][slots] != FREE) & (
             self.level.nodes["key"][slots] == ids

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -37,6 +38,7 @@ def refused(sfinch):
 
     def run(line):
         status, _, err = sfinch(line)
+        err = re.sub(r"sfinch: (\d+ columns?\b|left out).*\n", "", err)  # a stream's report
         assert status != 0 and 1 <= len(err.splitlines()) <= 2 and "unexpected" not in err
         return err
 

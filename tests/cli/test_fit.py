@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from distributed import LocalCluster
 from sklearn.datasets import load_digits
+from sklearn.preprocessing import RobustScaler, StandardScaler
 
 import gpu_sfinch as gs
 from gpu_sfinch import geodesic
@@ -206,3 +207,37 @@ def test_copies_of_a_mapped_file_stay_within_the_budget(sfinch, options):
     finally:
         tracemalloc.stop()
     np.testing.assert_array_equal(np.load("bound.npy"), np.load("free.npy"))
+
+
+def test_a_row_of_separators_keeps_its_place_under_missing(sfinch):
+    Path("t.csv").write_text("x,y\n1,1\n2,2\n,\n50,50\n51,51\n")
+    sfinch("fit t.csv --missing drop -o out.npy")
+    assert np.load("out.npy").ravel().tolist() == [0, 0, -1, 1, 1]
+
+
+def test_text_that_is_not_utf8_is_passed_on_or_decoded(sfinch, refused):
+    Path("t.csv").write_bytes("Städte;x\nZürich;1\nÅrhus;2\n".encode("cp1252"))
+    sfinch("fit t.csv -o out.csv")
+    assert Path("out.csv").read_text("cp1252") == '"Städte","level_0"\n"Zürich",0\n"Århus",0\n'
+    assert "--encoding" in refused("fit t.csv -o out.parquet")
+    sfinch("fit t.csv --encoding cp1252 -o out.parquet")
+    assert pq.read_table("out.parquet")["Städte"].to_pylist() == ["Zürich", "Århus"]
+    assert "not ascii text" in refused("fit t.csv --encoding ascii")
+
+
+def test_whole_number_ids_keep_their_type_and_every_digit(sfinch):
+    Path("t.jsonl").write_text(f'{{"id": {2**62 + 1}, "x": 1}}\n{{"id": 3, "x": 2}}\n')
+    sfinch("fit t.jsonl -o a.parquet")
+    sfinch("fit a.parquet a.parquet -o b.parquet")
+    assert pq.read_table("b.parquet")["id"].to_pylist() == [2**62 + 1, 3] * 2
+
+
+@pytest.mark.parametrize(
+    ("method", "scaler"), [("standard", StandardScaler), ("robust", RobustScaler)]
+)
+def test_a_dominant_column_is_named_and_can_be_scaled(sfinch, method, scaler):
+    rows = X * [1, 1000, 1, 0]
+    np.savetxt("t.csv", rows, delimiter=",", header="a,b,c,d", comments="")
+    assert "column 2 (b) holds 100% of the variance; --scale" in sfinch("fit t.csv").out
+    assert "variance" not in sfinch(f"fit t.csv --scale {method} -o out.npy").out
+    assert np.array_equal(np.load("out.npy"), finch(scaler().fit_transform(rows)))

@@ -75,3 +75,10 @@ def test_demo(sfinch):
 def test_doctor_prints_the_diagnosis_and_exits_by_it(sfinch, monkeypatch, ok):
     monkeypatch.setattr("gpu_sfinch.cli.doctor.diagnose", lambda device: (["found", device], ok))
     assert sfinch("doctor --device cuda:1") == (int(not ok), "found\ncuda:1\n", "")
+
+
+@pytest.mark.parametrize("module", ["argparse", "numpy", "numba.core.types", "llvmlite.binding"])
+def test_ctrl_c_during_start_up_gives_no_traceback(spawn, module):
+    hook = f"lambda e, of: e == 'import' and of[0] == {module!r} and os.kill(os.getpid(), 2)"
+    process = spawn("fit -", f"import os; sys.addaudithook({hook})")
+    assert process.communicate("1\n2\n")[1] == "sfinch: interrupted\n" and process.returncode == 130

@@ -88,7 +88,7 @@ BAD = {
 def test_a_bad_line_stops_it_until_it_is_corrected(sfinch, line):
     write("t.csv", [*X[:12], line, *X[13:]])
     status, out, err = sfinch("stream t.csv --state s --metric cosine")
-    assert status == 1 and BAD[line] in err and len(err.splitlines()) == 2
+    assert status == 1 and BAD[line] in err and len(err.splitlines()) == 3
     assert len(answers(out)) == len(saved()) == 12
     write("t.csv", X)
     out += sfinch("stream t.csv --state s").out
@@ -98,7 +98,10 @@ def test_a_bad_line_stops_it_until_it_is_corrected(sfinch, line):
 def test_bad_lines_can_be_skipped(sfinch):
     write("t.csv", [*X[:10], *BAD, *BAD, *X[10:]])
     status, out, err = sfinch("stream t.csv --state s --metric cosine --skip-bad --block 10")
-    assert status == 0 and answers(out) == library_answers(np.split(X, 5), metric="cosine")
+    taken, skipped = answers(out)[:10] + answers(out)[20:], answers(out)[10:20]
+    assert status == 0 and taken == library_answers(np.split(X, 5), metric="cosine")
+    for number, answer in enumerate(skipped, start=12):
+        assert answer["id"] is None and answer["skipped"].startswith(f"line {number}")
     assert all(f"skipped: line {number}" in err for number in range(12, 22))
     assert sfinch("stream t.csv --state s")[:2] == (0, "")
 

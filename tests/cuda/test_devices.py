@@ -146,3 +146,29 @@ def test_auto_carries_on_when_the_card_fails(emulated, low_thresholds):
 def test_doctor_names_a_working_card(gpu):
     lines, is_well = diagnose("cuda")
     assert is_well and gpu.name in lines[-2] and "bit for bit" in lines[-1]
+
+
+def test_auto_uses_the_cpu_whatever_cupys_import_raises(
+    emulated, low_thresholds, monkeypatch, tmp_path
+):
+    (tmp_path / "cupy.py").write_text("raise PermissionError('/home/.cupy')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cupy")
+    oracle.assert_is_finch(on_auto(X), X)
+    assert "/home/.cupy" in diagnose()[0][-1]
+
+
+@pytest.mark.parametrize(
+    "error", [OSError(30, "Read-only file system"), RuntimeError("no toolkit")]
+)
+def test_auto_uses_the_cpu_whatever_compilation_raises(
+    emulated, low_thresholds, monkeypatch, error
+):
+    def fail(*_arguments, **_options):
+        raise error
+
+    monkeypatch.setattr(sys.modules["cupy"], "RawKernel", fail)
+    with pytest.warns(RuntimeWarning, match="using the CPU instead"):
+        oracle.assert_is_finch(on_auto(X), X)
+    lines, is_well = diagnose()
+    assert str(error) in lines[-1] and not is_well

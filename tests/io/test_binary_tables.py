@@ -53,7 +53,11 @@ def test_parquet_spreads_embeddings_and_takes_no_sql_or_pattern_from_names(tmp_p
     columns = {'a"; DROP TABLE x; --': [1, 2], "v": [[0.5, 1], [2, 3]], "text": ["p", None]}
     pq.write_table(pa.table(columns | {"__index_level_0__": [7, 9]}), path)
     pq.write_table(pa.table({"decoy": [0]}), path.with_name("t1.parquet"))
-    assert read_rows(path).tolist() == [[1, 0.5, 1], [2, 2, 3]]
+    assert read_rows(path).tolist() == [[0.5, 1], [2, 3]]
+    assert read_table(str(path), Options(columns=("1-3",))).rows.tolist() == [
+        [1, 0.5, 1],
+        [2, 2, 3],
+    ]
     table = read_table(str(path), Options(columns=("v",), labels="text"))
     assert (table.names, table.classes.tolist()) == (["v[0]", "v[1]"], ["p", ""])
 
@@ -80,7 +84,11 @@ def test_pickles_and_spreadsheets_are_refused(tmp_path):
     np.savez(tmp_path / "x.npz", np.array([{}, {}]))
     with zipfile.ZipFile(tmp_path / "x.xlsx", "w") as book:
         book.writestr("xl/workbook.xml", "")
-    for name, message in [("x.npy", "objects"), ("x.npz", "pickle"), ("x.xlsx", "as CSV")]:
+    for name, message in [
+        ("x.npy", "pickled.*np.stack"),
+        ("x.npz", "pickled"),
+        ("x.xlsx", "Excel.*as CSV"),
+    ]:
         with pytest.raises(ValueError, match=message):
             read_rows(tmp_path / name)
 

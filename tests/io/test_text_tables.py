@@ -1,4 +1,5 @@
 import gzip
+import json
 import random
 import re
 
@@ -38,7 +39,15 @@ SAME = {
     "title with a quote": '"Results\nof March"\n' + CLEAN,
     "title, spaces": "Results 2024\nx y\n" + BARE.replace(",", " "),
     "title, no header": "Results\n\n" + BARE,
-    "title as wide as the header": "My table\nx y\n" + BARE.replace(",", " "),
+    "Markdown": "|x|y|\n|---|---|\n" + "".join(f"|{x}|{y}|\n" for x, y in ROWS),
+    "R, commas": '"x","y"\n"1",1.5,-20\n"2",3,4.25\n"3",0.125,1234\n',
+    "R, named rows": "x\ty\nab\t1.5\t-20\ncd\t3\t4.25\nef\t0.125\t1234\n",
+    "spaces and one tab": 'x  y  name\n1.5  -20.\t"a b"\n3.0  4.25\t"c d"\n0.125  1234.\t"e"\n',
+    "a JSON array": json.dumps(ROWS),
+    "a JSON array, indented": json.dumps([{"x": x, "y": y} for x, y in ROWS], indent=2),
+    "JSON objects, indented": "".join(json.dumps({"v": row}, indent=2) + "\n" for row in ROWS),
+    "word2vec": '3 2\n" 1.5 -20 \ntotal 3 4.25 \n. . . 0.125 1234 \n',
+    "GloVe": 'the 1.5 -20\n" 3 4.25\n, 0.125 1234\n',
     "remarks": "# seed 7\n# rows 3 of 9\n" + BARE.replace(",", " "),
     "sep line": "sep=,\n" + BARE,
     "units": CLEAN.replace("y\n", "y\n,m,m\n"),
@@ -86,10 +95,23 @@ def test_every_way_of_saving_gives_the_same_rows(save, form):
         ("x y\nabout 1.5 2\n3 4\n5 6\n", "line 2 has 3 cells"),
         ("a,1\nb,2,3\nc,4,5\n", "line 1 has 2 cells"),
         ("x;y\n1.234;2\n12;3\n", "'1.234' is not a number.*--decimal"),
-        ("[\n[1,2],\n[3,4]\n]\n", "not JSON Lines"),
+        ("[\n[1,2],\n[3,4]\n", "row 2 is not valid JSON, or is cut short"),
+        ("x,y\nerr,err\n1,2\n3,4\n", "line 2, column 1.*'err'"),
+        (",x,y\na,err,bad\nb,1,2\nc,3,4\n", "line 2, column 2.*'err'"),
+        ("x,y\nsensor offline\n1,2\n3,4\n", "line 2 has 1 cell"),
+        ("err,err\n1,2\n3,4\n", "line 1 may be a row or column names"),
+        ("My table\nx y\n1 2\n3 4\n", "line 2.*--skip 1"),
+        ("907:0.1 0.2\n915:0.3 0.4\n", "column 1 has numbers inside text"),
+        ("a\t1,2,3\nb\t4,5,6\n", "column 1 has numbers inside text"),
+        ("a,[0.1,0.2,0.3]\nb,[0.4,0.5,0.6]\n", "column 2 has numbers inside text"),
+        ("w,x\n1.5 kg,2\n2.5 kg,3\n", "column 1 .w. has numbers inside text"),
+        ("2 2\na 1 2\nb 1 2 3\n" + "c 1 2\n" * 20, "line 3 has 4 cells"),
+        ('{"x":{"0":1,"1":2},"y":{"0":3,"1":4}}', "orient='records'"),
+        ('{"data":[[1,2],[3,4]]}', "one JSON value with a table inside"),
         ("x,y\n1,a\n2,a\n3,a\n4,5\n", r"line 2, column 2 \(y\)"),
         (CLEAN.replace("1.5", "1_5"), "'1_5' is not a number"),
         (CLEAN.replace("4.25", "").replace("0.125", "NA"), r"(?s)2 empty.*line 3.*--missing"),
+        ("1,1\n2,2\n3,\n", "1 empty.*line 3"),
         ("x,y\nNA,NA\n1,2\n3,4\n", "2 empty.*line 2"),
         (CLEAN.replace(",4.25", ""), "line 3 has 2 cells"),
         ("1,2\n3,4,5\n6,7,8\n", "line 1 has 2 cells"),
@@ -104,7 +126,7 @@ def test_every_way_of_saving_gives_the_same_rows(save, form):
         ("0,1\n" + BARE, "line 1 may be a row or column names"),
         ("[1,2]\n[3]\n", "line 2 is not a list of 2"),
         ('{"x":1}\n{"x":2,}\n', "line 2 is not valid JSON"),
-        ("[[1,2],[3,4]]", "not JSON Lines"),
+        ("[[1,2],[3,4,5]]", "row 1 is not a list of 2"),
         ("", "no rows"),
         ("x,y\n", "no rows"),
         ("a,b\nc,d\n", "no numbers"),
@@ -123,6 +145,7 @@ def test_options_settle_what_is_ambiguous(save):
 
     assert read("0,1\n" + BARE, header=True) == ROWS
     assert read("0,1\n" + BARE, header=False) == [[0, 1], *ROWS]
+    assert read("My table\nx y\n1 2\n", skip=1) == [[1, 2]]
     assert read("x\n1,5\n2,5\n", delimiter=";") == [[1.5], [2.5]]
     assert read("1,234\t2\n", decimal=",") == [[1.234, 2]]
     assert read(CLEAN + "Total,1,2\n", exclude=("1",)) == [*ROWS, [1, 2]]
@@ -216,7 +239,7 @@ def test_any_text_gives_rows_or_a_message(tmp_path):
         try:
             assert sources.read_rows(path).size
         except ValueError as error:
-            assert re.match(r".*noise.csv: (line|it|there|no column|\d+ empty)", str(error))
+            assert re.match(r".*noise.csv: (line|row|it|there|(no )?column|\d+ empty)", str(error))
 
 
 @pytest.mark.parametrize("cells", ["-,-", "n.a.,n.a.", "None,None", "#DIV/0!,#DIV/0!"])

@@ -1,5 +1,7 @@
+import hashlib
 import io
 import os
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -104,3 +106,35 @@ def test_saving_over_a_private_file_keeps_it_private(tmp_path):
     (tmp_path / "s").touch(0o600)
     fixture_stream().save(tmp_path / "s")
     assert (tmp_path / "s").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda counters, arrays: arrays["cluster_ids_0"].put(0, arrays["cluster_ids_0"][1]),
+        lambda counters, arrays: arrays["cluster_ids_1"].put(0, arrays["cluster_ids_0"][1]),
+        lambda counters, arrays: arrays.update(cluster_ids_0=arrays["cluster_ids_0"][:1]),
+        lambda counters, arrays: counters.update(next_cluster_id=1),
+        lambda counters, arrays: counters.update(next_row_id=1),
+        lambda counters, arrays: counters.update(steps=0),
+        lambda counters, arrays: arrays.update(rows=arrays["rows"].ravel()[:49]),
+    ],
+)
+def test_ids_that_would_clash_are_refused(harm, tmp_path):
+    settings, arrays = container.read(io.BytesIO(FIXTURE.read_bytes()))
+    harm(settings["counters"], arrays)
+    with (tmp_path / "s").open("wb") as file:
+        container.write(file, settings, arrays)
+    with pytest.raises(gs.FormatError, match="damaged"):
+        gs.Stream.load(tmp_path / "s")
+
+
+@pytest.mark.parametrize(
+    "shape", ["[" * 100_000, "[0, 1e30]", "[0, 99999999999]", "[-1, 2]", "[9, 0]", "3"]
+)
+def test_an_absurd_header_is_refused(shape, tmp_path):
+    header = f'{{"arrays": [{{"name": "rows", "dtype": "|u1", "shape": {shape}}}]}}'.encode()
+    body = container.MAGIC + struct.pack("<II", 1, len(header)) + header
+    (tmp_path / "s").write_bytes(body + hashlib.sha256(body).digest())
+    with pytest.raises(gs.FormatError, match="damaged"):
+        gs.Stream.load(tmp_path / "s")

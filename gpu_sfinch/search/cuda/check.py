@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpu_sfinch.runtime.cuda import DeviceError
+from gpu_sfinch.runtime.cuda import DeviceError, explained
 from gpu_sfinch.search.cpu import Settings
 from gpu_sfinch.search.cuda.gpu import Gpu
 from gpu_sfinch.search.device import Device
@@ -27,7 +27,8 @@ def check_against_cpu(gpu: Gpu) -> None:
         for device in (Device("cpu"), Device("cuda", gpu.index)):
             space = Space(as_points(rows, cosine))
             ask_all(space, np.arange(_ROWS), NEAREST)
-            Search(space, Settings(method, once=True), device).run()
+            with explained(whatever=device.name == "cuda"):
+                Search(space, Settings(method, once=True), device).run()
             found.append(space.nodes[["neighbor", "distance"]].tolist())
         if found[0] != found[1]:
             raise DeviceError(

@@ -15,12 +15,12 @@ def diagnose(device: str = "auto") -> tuple[list[str], bool]:
     try:
         cupy = load_cupy()
         lines.append(f"CuPy: {cupy.__version__}")
-        with explained():
+        with explained(whatever=True):
             runtime = cupy.cuda.runtime
             lines.append(f"Driver's CUDA: {_version(runtime.driverGetVersion())}")
             lines.append(f"CuPy's CUDA: {_version(runtime.runtimeGetVersion())}")
         gpu = open_gpu(chosen.index)
-        with gpu.active():
+        with gpu.active(), explained(whatever=True):
             free = gpu.free_bytes() / 2**30
         major, minor = gpu.capability
         lines.append(f"cuda:{gpu.index}: {gpu.name}, sm_{major}{minor}, {free:.1f} GiB free")

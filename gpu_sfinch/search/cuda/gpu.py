@@ -37,7 +37,7 @@ class Gpu:
     def __init__(self, index: int) -> None:
         self.index, self.traffic, self._cupy = index, Traffic(), load_cupy()
         self._kernels: dict[str, Any] = {}
-        with explained():
+        with explained(whatever=True):
             count = self._cupy.cuda.runtime.getDeviceCount()
             if index >= count:
                 raise DeviceError(
@@ -104,9 +104,12 @@ class Gpu:
             for parameter, value in zip(signatures(file)[name], values, strict=True)
         )
         if math.prod(grid):
-            if kernel not in self._kernels:
-                self._kernels[kernel] = self._cupy.RawKernel(source(file), name, options=OPTIONS)
-            self._kernels[kernel](tuple(map(int, grid)), (threads,), arguments)
+            with explained(whatever=kernel not in self._kernels):  # the first call compiles it
+                run = self._kernels.get(kernel) or self._cupy.RawKernel(
+                    source(file), name, options=OPTIONS
+                )
+                run(tuple(map(int, grid)), (threads,), arguments)
+            self._kernels[kernel] = run
             self.traffic.launches += 1
 
     def _argument(self, parameter: Parameter, value: Any) -> Any:
