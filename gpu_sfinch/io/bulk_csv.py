@@ -37,7 +37,8 @@ def read_bulk(path: Path, reader: TextReader, head: Table) -> Table | None:
         f"{_FLAG.format(at) if at in flags else f'c{at}'}::DOUBLE AS n{at}" for at in choice.scalars
     ]
     selected += [f"trim(c{at}) AS t{at}" for at in choice.texts]
-    if reader.has_captions:
+    selected += [f"c{at}::DOUBLE[{layout.fields[at].length}] AS n{at}" for at in choice.vectors]
+    if reader.has_captions and types["c0"] == "VARCHAR":
         selected.append(f"lower(trim(c0, ' :')) IN {tuple(sorted(TOTALS))} AS is_total")
     # DuckDB would take these words for gaps in the text columns too.
     missing = [""] if choice.texts else sorted({*MISSING, *map(str.upper, MISSING)})
@@ -59,7 +60,14 @@ def read_bulk(path: Path, reader: TextReader, head: Table) -> Table | None:
             columns = connection.execute(query, settings).fetchnumpy()
         except duckdb.Error:
             return None
-    rows = duck.side_by_side([columns[f"n{at}"] for at in choice.scalars])
+    parts = (
+        [duck.side_by_side([columns[f"n{at}"] for at in choice.scalars])] if choice.scalars else []
+    )
+    for vectors in (columns[f"n{at}"] for at in choice.vectors):
+        if np.ma.is_masked(vectors) or any(map(np.ma.is_masked, vectors)):
+            return None
+        parts.append(np.array(vectors.tolist()))
+    rows = np.hstack(parts) if len(parts) > 1 else parts[0]
     may_be_blank = np.isnan(rows[np.isnan(rows[:, 0])]).all(axis=1)
     if may_be_blank.any() or np.any(columns.get("is_total", False)):
         return None

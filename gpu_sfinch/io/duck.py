@@ -10,7 +10,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 
-_STRIP = 2048  # rows; columns are interleaved a strip at a time, which stays in cache
+_STRIP, _STRIP_CELLS = 2048, 1 << 16  # columns are interleaved a strip at a time, in the cache
 
 
 def connect() -> duckdb.DuckDBPyConnection:
@@ -53,8 +53,11 @@ def as_texts(column: np.ndarray) -> np.ndarray:
 def side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
     """Fetched columns as one table, with NaN for NULL."""
     columns = [as_floats(np.asanyarray(column)) for column in columns]
-    rows = np.empty((len(columns[0]), len(columns)), columns[0].dtype)
-    for start in range(0, len(rows), _STRIP):
-        strip = slice(start, start + _STRIP)
-        rows[strip] = np.array([column[strip] for column in columns]).T
+    rows = np.empty(
+        (len(columns[0]), len(columns)), np.result_type(*{one.dtype for one in columns})
+    )
+    step = max(_STRIP, _STRIP_CELLS // len(columns))
+    for start in range(0, len(rows), step):
+        strip = slice(start, start + step)
+        np.stack([column[strip] for column in columns], axis=1, out=rows[strip])
     return rows

@@ -8,14 +8,17 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
 
+import numpy as np
+
 from gpu_sfinch.io import cells as cell_text
-from gpu_sfinch.io.identifiers import Verdict, is_zero_padded, judge, words
+from gpu_sfinch.io.identifiers import Verdict, judge, words
 from gpu_sfinch.io.table import shown
 from gpu_sfinch.io.vectors import SHORTENED, vector_length
 
 INDEX = Verdict("an index")
 _PADDED = Verdict("zero-padded")
 
+_LEADING_ZERO = re.compile(r" 0\d")
 _DECIMAL = r"[-+]?\d*+\.\d++(?:e[-+]?\d+)?"
 _JOINED_NUMBER = re.compile(
     rf"(?:^|[\s:;,|=\[({{]){_DECIMAL}(?:$|[\s:;,|\])}}])|(?:^|[\t:;,|=\[])-?\d++(?:$|[\t:;|\]])"
@@ -55,6 +58,10 @@ class Field:
 
 def text_field(name: str, number: int, cells: Sequence[str], decimal: str = ".") -> Field:
     """The field whose first cells, stripped, are these."""
+    with contextlib.suppress(ValueError):  # most columns are plain numbers
+        numbers = cell_text.as_numbers(cells, decimal)
+        if np.isfinite(numbers).all():
+            return _number_field(name, number, cells, numbers.tolist())
     filled = [cell for cell in cells if not cell_text.is_missing(cell)]
     if filled and cell_text.holds_flags(filled):
         return Field(name, number, Kind.FLAG)
@@ -67,10 +74,13 @@ def text_field(name: str, number: int, cells: Sequence[str], decimal: str = ".")
     for cell in filled:
         with contextlib.suppress(ValueError):
             values.append(cell_text.as_number(cell, decimal))
-    verdict = (
-        _PADDED if is_zero_padded(filled) else judge(name, values, all(map(str.isdecimal, filled)))
-    )
-    return Field(name, number, verdict=verdict)
+    return _number_field(name, number, filled, values)
+
+
+def _number_field(name: str, number: int, cells: Sequence[str], values: list[float]) -> Field:
+    are_integers = "".join(cells).isdecimal()
+    is_padded = are_integers and _LEADING_ZERO.search(" ".join(["", *cells]))
+    return Field(name, number, verdict=_PADDED if is_padded else judge(name, values, are_integers))
 
 
 def vector_field(name: str, number: int, cells: Sequence[Any]) -> Field | None:

@@ -52,7 +52,7 @@ def judge(name: str, values: Sequence[float], are_integers: bool) -> Verdict | N
     """
     if not values:
         return None
-    name, is_whole = "no" if name == "#" else words(name), all(v.is_integer() for v in values)
+    name, is_whole = "no" if name == "#" else words(name), all(map(float.is_integer, values))
     if is_whole and _ID.fullmatch(name):
         return Verdict("an id")
     if verdict := _judge_time(name, values):
@@ -75,7 +75,9 @@ def judge(name: str, values: Sequence[float], are_integers: bool) -> Verdict | N
 def _judge_time(name: str, values: Sequence[float]) -> Verdict | None:
     is_moment, is_clock = _MOMENT.fullmatch(name), _CLOCK.fullmatch(name)
     is_named = is_moment or is_clock or _MAYBE_TIME.fullmatch(name)
-    if _count_from_1970(values) or all(_DATE_DIGITS.fullmatch(f"{v:.15g}") for v in values):
+    if values[0] > 1e7 and (
+        _count_from_1970(values) or all(_DATE_DIGITS.fullmatch(f"{v:.15g}") for v in values)
+    ):
         return Verdict("a time", is_sure=bool(is_named))
     if not is_named:
         return None
@@ -96,7 +98,3 @@ def _count_from_1970(values: Sequence[float]) -> bool:
 
 def _are_distinct(values: Sequence[float]) -> bool:
     return len(set(values)) >= 0.9 * len(values)
-
-
-def is_zero_padded(cells: Sequence[str]) -> bool:
-    return all(map(str.isdecimal, cells)) and any(c[0] == "0" and len(c) > 1 for c in cells)

@@ -13,6 +13,7 @@ from gpu_sfinch.io.layout import Layout, Record
 Path = tuple[str | int, ...]  # keys and indices, from the row down to a value
 
 _DIGITS = Verdict("digits in a string")
+_DECODER = json.JSONDecoder()
 _DEEPEST = 16  # what is nested deeper is text
 
 
@@ -95,7 +96,7 @@ def _decode(line: str) -> list[Any] | dict[str, Any] | str | None:
     if not line.strip():
         return None
     try:
-        row = json.loads(line)
+        row = _DECODER.decode(line)
     except (ValueError, RecursionError) as error:
         return f"is not valid JSON: {getattr(error, 'msg', 'it is too deep or too long')}"
     if isinstance(row, list | dict) and row:

@@ -53,11 +53,7 @@ def find_layout(sample: Sequence[str], options: Options) -> Layout | None:
         return None
     width = _usual_width(rows)
     rows = [cells for cells in rows if len(cells) == width]
-    numeric = [
-        2 * sum(map(_is_value, column[:20])) >= len({*filter(is_word, column[:20])}) + any(column)
-        and any(map(_is_value, column))
-        for column in zip(*rows, strict=True)
-    ]
+    numeric = [_holds_values(column) for column in zip(*rows, strict=True)]
     start, header = _find_header(records, numeric, delimiter, options.header)
     while header and start < len(records) - 1 and _annotates(records[start][1]):
         start += 1
@@ -116,6 +112,13 @@ def _is_remark(cells: list[str]) -> bool:
 
 def _is_value(cell: str) -> bool:
     return looks_numeric(cell) or cell.lower() in FLAGS or bool(vector_length(cell))
+
+
+def _holds_values(column: Sequence[str]) -> bool:
+    if all(map(NUMBER.fullmatch, column[:4])):
+        return True
+    top = [cell for cell in column if not is_missing(cell)][:20]
+    return 0 < 2 * sum(map(_is_value, top)) > len({*filter(is_word, top)})
 
 
 def _usual_width(rows: Sequence[list[str]]) -> int:

@@ -67,6 +67,7 @@ class _Reader:
     def __init__(self, file: duckdb.DuckDBPyRelation, index: list[Any]) -> None:
         self._file = file
         self._fields: list[Field] = []
+        self._loaded: dict[int, np.ndarray] = {}
         self._sources: list[tuple[str, Any]] = []  # how to select each field, and its type
         for at, (name, dtype) in enumerate(zip(file.columns, file.types, strict=True), start=1):
             number, parent = self._fields[-1].last_number + 1 if self._fields else 1, None
@@ -83,13 +84,12 @@ class _Reader:
                 is_spread = parent is None and inner.id in ("list", "array")
                 self._fields.append(replace(field, parent=parent, is_spread=is_spread))
                 self._sources.append((source, inner))
-        self._judge_numbers()
 
-    def _fetch(self, expressions: Sequence[str], limit: int | None = None) -> list[np.ndarray]:
+    def _fetch(self, expressions: Sequence[str]) -> list[np.ndarray]:
         if not expressions:
             return []
         rows = self._file.select(", ".join(f"{one} AS c{at}" for at, one in enumerate(expressions)))
-        return list((rows.limit(limit) if limit else rows).fetchnumpy().values())
+        return list(rows.fetchnumpy().values())
 
     def _first(self, expression: str) -> list[Any]:
         """The first values that are not NULL."""
@@ -106,23 +106,26 @@ class _Reader:
             return found
         return Field(name, number, Kind.TEXT, unread_vector(name))
 
+    def _load(self, fields: Sequence[int]) -> list[np.ndarray]:
+        """Whole columns of numbers. Each is fetched once."""
+        new = {at: self._sources[at] for at in fields if at not in self._loaded}
+        casts = [f"{source}::{_float_type(dtype)}" for source, dtype in new.values()]
+        self._loaded |= zip(new, map(duck.as_floats, self._fetch(casts)), strict=True)
+        return [self._loaded[at] for at in fields]
+
     def _judge_numbers(self) -> None:
         fields = self._fields
         plain = [at for at, f in enumerate(fields) if f.kind is Kind.NUMBER and not f.verdict]
-        samples = self._fetch([f"{self._sources[at][0]}::DOUBLE" for at in plain], _SAMPLE)
-        for at, sample in zip(plain, map(duck.as_floats, samples), strict=True):
-            verdict = judge(
-                fields[at].name,
-                sample[~np.isnan(sample)].tolist(),
-                self._sources[at][1].id in _WHOLE,
-            )
-            fields[at] = replace(fields[at], verdict=verdict)
+        for at, column in zip(plain, self._load(plain), strict=True):
+            values = column[:_SAMPLE][~np.isnan(column[:_SAMPLE])].tolist()
+            verdict = judge(fields[at].name, values, self._sources[at][1].id in _WHOLE)
+            fields[at] = replace(fields[at], verdict=verdict) if verdict else fields[at]
 
     def read(self, options: Options) -> Table:
+        if not options.columns:
+            self._judge_numbers()
         choice = Choice(self._fields, options)
-        sources = [self._sources[at] for at in choice.scalars]
-        cast = "FLOAT" if all(dtype.id in _SINGLE for _, dtype in sources) else "DOUBLE"
-        columns = self._fetch([f"{source}::{cast}" for source, _ in sources])
+        columns = self._load(choice.scalars)
         parts = [duck.side_by_side(columns)] if columns else []
         faults: dict[int, str] = {}
         for at in choice.vectors:
@@ -165,6 +168,10 @@ class _Reader:
         return duck.as_texts(*self._fetch([f"{source}::VARCHAR"]))
 
 
+def _float_type(dtype: Any) -> str:
+    return "FLOAT" if dtype.id in _SINGLE else "DOUBLE"
+
+
 def _is_object(dtype: Any) -> bool:
     return dtype.id == "struct" and {name for name, _ in dtype.children} != _SPARK
 
@@ -190,7 +197,7 @@ def _vector(source: str, dtype: Any) -> tuple[str, str, str | None] | None:
         dtype, depth = dtype.children[0][1], depth + 1
     if not depth or dtype.id not in _NUMERIC:
         return None
-    return f"len({source})", f"{source}::{'FLOAT' if dtype.id in _SINGLE else 'DOUBLE'}[]", None
+    return f"len({source})", f"{source}::{_float_type(dtype)}[]", None
 
 
 def write_parquet(path: Path, columns: Sequence[tuple[str, np.ndarray]]) -> None:

@@ -184,9 +184,7 @@ def _recognised(
 def _whole(source: str, reader: TextReader, options: Options, by_line: bool) -> Table:
     blocks: list[Table] = []
     large = is_file(source) and os.path.getsize(source) > BULK_BYTES
-    may_read_bulk = large and not (
-        by_line or reader.is_json or reader.choice.vectors or options.encoding
-    )
+    may_read_bulk = large and not (by_line or reader.is_json or options.encoding)
     for block in reader.blocks(_BLOCK, _BLOCK_CELLS):
         if block.faults:
             raise ValueError(block.faults[min(block.faults)])

@@ -39,7 +39,7 @@ class TextReader:
             choice.notes.append(f"skipped {counted(layout.n_titles, 'line')} above the table")
         self.n_empty_rows = self.first_empty_line = 0  # so far, with separators and no more
         is_plain = not (choice.vectors or isinstance(layout, WordLayout))
-        self.has_captions = is_plain and choice.unasked[:1] == [0]
+        self.has_captions = is_plain and not self.is_json and choice.unasked[:1] == [0]
         # One row cannot show whether its word is text or a mistake, so later rows have to.
         self._doubtful = [
             at
