@@ -9,7 +9,6 @@ import functools
 import hashlib
 import inspect
 import logging
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast, get_type_hints
@@ -25,8 +24,7 @@ from gpu_sfinch.runtime.types import native_type
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(r"^from (gpu_sfinch[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_PACKAGE = Path(__file__).parents[1]
 _OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy"}
 _INTERNAL = _OPTIONS | {"_nrt": False, "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
 
@@ -34,15 +32,11 @@ hold_during_fork(lambda: [global_compiler_lock])
 
 
 @functools.cache
-def _source_hash(path: Path) -> str:
-    """A hash of a module and of everything in this package that it imports."""
-    text = path.read_text(encoding="utf-8")
-    digest = hashlib.sha256(text.encode())
-    for module, names in _IMPORT.findall(text):
-        base = _ROOT.joinpath(*module.split("."))
-        for imported in (base, *(base / name for name in re.findall(r"\w+", names))):
-            if imported.with_suffix(".py").is_file():
-                digest.update(_source_hash(imported.with_suffix(".py")).encode())
+def _source_stamp() -> str:
+    """A hash of the whole package, and of the setting that changes its machine code."""
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    for path in sorted(_PACKAGE.rglob("*.py")):
+        digest.update(path.relative_to(_PACKAGE).as_posix().encode() + path.read_bytes())
     return digest.hexdigest()
 
 
@@ -58,7 +52,7 @@ class _SourceKeyedCache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _source_hash(Path(inspect.getfile(function)))
+        self._cache_file._source_stamp = _source_stamp()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         loaded = super().load_overload(signature, context)

@@ -13,7 +13,7 @@ import gpu_sfinch
 CALLEE = (
     "from gpu_sfinch.runtime.jit import compiled\n@compiled\ndef callee(x: int): return x + {}\n"
 )
-CALLER = """from gpu_sfinch.callee import callee
+CALLER = """from .exports import callee
 from gpu_sfinch.runtime.jit import entry
 @entry
 def caller(x: int): return callee(x)
@@ -26,6 +26,7 @@ def package(tmp_path):
     runtime = Path(gpu_sfinch.__file__).with_name("runtime")
     shutil.copytree(runtime, folder / "runtime", ignore=shutil.ignore_patterns("__pycache__"))
     (folder / "__init__.py").touch()
+    (folder / "exports.py").write_text("from .callee import *")
     (folder / "caller.py").write_text(CALLER)
     (folder / "callee.py").write_text(CALLEE.format(1))
     return folder
