@@ -11,25 +11,42 @@ if TYPE_CHECKING:
     from gpu_sfinch import compat as compat
     from gpu_sfinch import geodesic as geodesic
     from gpu_sfinch import plot as plot
-    from gpu_sfinch.batch import cluster
-    from gpu_sfinch.errors import RowError
-    from gpu_sfinch.estimator import SFINCH
+    from gpu_sfinch.api import cluster, duplicates, nearest_neighbors
+    from gpu_sfinch.core.errors import RowError
+    from gpu_sfinch.core.neighbors import Neighbors
+    from gpu_sfinch.estimator import SFINCH, NeighborsTransformer
     from gpu_sfinch.hierarchy import Hierarchy
     from gpu_sfinch.store.container import FormatError
     from gpu_sfinch.stream import Change, Stream
 
 __version__ = "0.1.0"
-__all__ = ["SFINCH", "Change", "FormatError", "Hierarchy", "RowError", "Stream", "cluster"]
+__all__ = [
+    "SFINCH",
+    "Change",
+    "FormatError",
+    "Hierarchy",
+    "Neighbors",
+    "NeighborsTransformer",
+    "RowError",
+    "Stream",
+    "cluster",
+    "duplicates",
+    "nearest_neighbors",
+]
 
 # Imported on first use, so that the command's --help does not wait for numba.
 _HOMES = {
     "Change": "stream",
     "FormatError": "store.container",
     "Hierarchy": "hierarchy",
-    "RowError": "errors",
+    "RowError": "core.errors",
     "SFINCH": "estimator",
     "Stream": "stream",
-    "cluster": "batch",
+    "cluster": "api",
+    "duplicates": "api",
+    "nearest_neighbors": "api",
+    "Neighbors": "core.neighbors",
+    "NeighborsTransformer": "estimator",
 }
 _SUBMODULES = ("compat", "geodesic", "plot")
 

@@ -1,14 +1,24 @@
 """The result of clustering: every level's labels and centroids."""
 
+import pkgutil
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from gpu_sfinch.validation import check_integer, check_level
+from gpu_sfinch.core.validation import check_integer, check_level
 
 ROWS = -1  # as a level to start merging from
+
+_PICKLE_VERSION = 1
+_GRAPH = "gpu_sfinch.geodesic.clustering:GraphLinkage"
+_LINKAGES = {
+    "centroid": "gpu_sfinch.linkage.centroid:CentroidLinkage",
+    "timed": "gpu_sfinch.linkage.timed:TimedLinkage",
+    "conductance": _GRAPH,
+    "frechet": _GRAPH,
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,9 @@ class Linkage(Protocol):
 
         A merge is a pair (lower number, higher number); the lower stands for both from then on.
         """
+
+    def state(self) -> dict[str, Any]:
+        """Arrays and plain values for a pickle, with a ``kind`` whose class has `from_state`."""
 
 
 def _frozen(array: np.ndarray) -> np.ndarray:
@@ -60,16 +73,47 @@ class Hierarchy:
         ids: np.ndarray,
         levels: Sequence[Partition],
         linkage: Linkage,
-        *,
+        metric: str | None,
         approximate: bool = False,
     ) -> None:
-        self._approximate = approximate
+        self._metric, self._approximate = metric, approximate
         self._ids, self._levels, self._linkage = ids, tuple(levels), linkage
         self._labels: np.ndarray | None = None
 
     def __repr__(self) -> str:
         remark = ", approximate=True" if self._approximate else ""
         return f"Hierarchy(rows={len(self._ids)}, n_clusters={self.n_clusters}{remark})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "version": _PICKLE_VERSION,
+            "ids": self._ids,
+            "levels": [(level.members, level.sums, level.counts) for level in self._levels],
+            "linkage": self._linkage.state(),
+            "metric": self._metric,
+            "approximate": self._approximate,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "version" not in state:  # 0.1.0 pickled its attributes. A graph's lacked the metric
+            cosine = getattr(state["_linkage"], "cosine", None)
+            metric = None if cosine is None else "cosine" if cosine else "euclidean"
+            vars(self).update(state, _metric=metric)
+            return
+        if state["version"] > _PICKLE_VERSION:
+            raise ValueError("this hierarchy was pickled by a newer gpu-sfinch: upgrade it")
+        linkage = pkgutil.resolve_name(_LINKAGES[state["linkage"]["kind"]]).from_state(
+            state["linkage"]
+        )
+        levels = [Partition(*level) for level in state["levels"]]
+        Hierarchy.__init__(
+            self, state["ids"], levels, linkage, state["metric"], state["approximate"]
+        )
+
+    @property
+    def metric(self) -> str | None:
+        """What it was built with: "euclidean", "cosine", or "precomputed" for a given graph."""
+        return self._metric
 
     @property
     def approximate(self) -> bool:
@@ -100,6 +144,10 @@ class Hierarchy:
 
     def centroids(self, level: int) -> np.ndarray:
         """The mean of each cluster's rows, in float64. Not normalised, whatever the metric."""
+        if self._metric == "precomputed":
+            raise ValueError(
+                "this hierarchy was built on a graph or on distances, so has no centroids"
+            )
         return self._levels[check_level(level, len(self._levels))].centroids()
 
     def parents(self, level: int) -> np.ndarray:

@@ -4,19 +4,20 @@ import math
 
 import numpy as np
 
+from gpu_sfinch.core.validation import is_cosine
 from gpu_sfinch.hierarchy import Hierarchy
 from gpu_sfinch.runtime.jit import allocating_entry, entry
 from gpu_sfinch.runtime.types import Floats, FloatTable, Int64s
-from gpu_sfinch.validation import is_cosine
 
 
-def level_scores(hierarchy: Hierarchy, metric: str = "euclidean") -> np.ndarray:
+def level_scores(hierarchy: Hierarchy, metric: str | None = None) -> np.ndarray:
     """For each level, the spread that it keeps times the description that it saves.
 
     The spread is the root mean square distance from the rows' centroids to their mean, as a share
     of level 0's. The saving is ``1 - entropy of the labels / log(rows)``. The first falls from
     level to level and the second rises, so the product peaks just before distinct groups merge.
-    Under ``metric="cosine"`` level 0's centroids are normalised, and the others are their means.
+    ``metric`` is the hierarchy's own by default. Under cosine, level 0's centroids are
+    normalised, and the others are their means.
 
     Examples
     --------
@@ -25,7 +26,7 @@ def level_scores(hierarchy: Hierarchy, metric: str = "euclidean") -> np.ndarray:
     >>> level_scores(gs.cluster([[0], [1], [10], [11], [50], [52], [60], [61]])).round(2)
     array([0.33, 0.65])
     """
-    cosine, means = is_cosine(metric), hierarchy.centroids(0)
+    means, cosine = hierarchy.centroids(0), is_cosine(metric or hierarchy.metric or "euclidean")
     counts = np.bincount(hierarchy.labels[:, 0]).astype(np.float64)
     if cosine:
         norms = np.sqrt(np.einsum("ij,ij->i", means, means))

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.extmath import randomized_svd
 
+from gpu_sfinch.core.validation import as_points, as_table, check_integer, check_level
 from gpu_sfinch.hierarchy import Hierarchy
-from gpu_sfinch.validation import as_points, as_table, check_integer, check_level
 
 try:
     from matplotlib import colormaps

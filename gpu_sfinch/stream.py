@@ -13,21 +13,9 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpu_sfinch.containers import as_array, column_names, column_order
-from gpu_sfinch.hierarchy import Hierarchy
-from gpu_sfinch.linkage import CentroidLinkage
-from gpu_sfinch.metric import Points
-from gpu_sfinch.runtime.threads import hold_during_fork
-from gpu_sfinch.search.cpu import METHODS, Settings
-from gpu_sfinch.search.device import resolve_device
-from gpu_sfinch.search.space import NONE, PURPOSES
-from gpu_sfinch.store import container, journal, state_folder
-from gpu_sfinch.store.atomic import replacing
-from gpu_sfinch.store.saved_stream import rebuild_engine, unpack_engine
-from gpu_sfinch.update import lookup
-from gpu_sfinch.update.engine import Engine
-from gpu_sfinch.update.lineage import KINDS
-from gpu_sfinch.validation import (
+from gpu_sfinch.core.containers import as_array, column_names, column_order
+from gpu_sfinch.core.metric import Points
+from gpu_sfinch.core.validation import (
     MAX_ROWS,
     Intake,
     as_ids,
@@ -37,6 +25,18 @@ from gpu_sfinch.validation import (
     check_level,
     is_cosine,
 )
+from gpu_sfinch.hierarchy import Hierarchy
+from gpu_sfinch.linkage.centroid import CentroidLinkage
+from gpu_sfinch.runtime.threads import hold_during_fork
+from gpu_sfinch.search.device import resolve_device
+from gpu_sfinch.search.settings import METHODS, Settings
+from gpu_sfinch.search.space import NONE, PURPOSES
+from gpu_sfinch.store import container, journal, state_folder
+from gpu_sfinch.store.atomic import replacing
+from gpu_sfinch.store.saved_stream import rebuild_engine, unpack_engine
+from gpu_sfinch.update import lookup
+from gpu_sfinch.update.engine import Engine
+from gpu_sfinch.update.lineage import KINDS
 
 _STREAMS: "WeakSet[Stream]" = WeakSet()
 _STREAMS_LOCK = threading.RLock()
@@ -215,7 +215,7 @@ class Stream:
             ids, slots = engine.rows.live()
             linkage = CentroidLinkage(self._cosine, engine.levels[0].space.points.values, slots)
             engine.rows.share_with(linkage)
-            return Hierarchy(ids, engine.partitions(slots), linkage)
+            return Hierarchy(ids, engine.partitions(slots), linkage, self._metric)
 
     def cluster_ids(self, level: int = 0) -> np.ndarray:
         """The lasting id of each live row's cluster, in order of arrival."""

@@ -1,8 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from gpu_sfinch.search import cpu, few
-from gpu_sfinch.search.sketch import basis, index, trial
+from gpu_sfinch.search import tuning
 from gpu_sfinch.update import lineage
 
 settings.register_profile(
@@ -18,13 +17,13 @@ settings.load_profile("seeded")
 @pytest.fixture
 def eager_indexes(monkeypatch):
     """Use indexes and projections on inputs small enough for the oracle."""
-    monkeypatch.setattr(cpu, "PLAIN_NODES", 3)
-    monkeypatch.setattr(cpu, "PLAIN_WORK", 0)
-    monkeypatch.setattr(few, "FEW_WORK", 0)
-    monkeypatch.setattr(index, "FEWEST_TO_PROBE", 24)
-    monkeypatch.setattr(basis, "FEWEST_TO_FIT", 16)
-    monkeypatch.setattr(basis, "FEWEST_TO_PROJECT", 8)
-    monkeypatch.setattr(trial, "UNPROJECTED_PENALTY", 1e9)
+    monkeypatch.setattr(tuning, "PLAIN_NODES", 3)
+    monkeypatch.setattr(tuning, "PLAIN_WORK", 0)
+    monkeypatch.setattr(tuning, "FEW_WORK", 0)
+    monkeypatch.setattr(tuning, "FEWEST_TO_PROBE", 24)
+    monkeypatch.setattr(tuning, "FEWEST_TO_FIT", 16)
+    monkeypatch.setattr(tuning, "FEWEST_TO_PROJECT", 8)
+    monkeypatch.setattr(tuning, "UNPROJECTED_PENALTY", 1e9)
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from gpu_sfinch.copies import first_copies
-from gpu_sfinch.validation import as_points
+from gpu_sfinch.core.copies import first_copies
+from gpu_sfinch.core.validation import as_points
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])

@@ -34,8 +34,10 @@ def test_a_page(page, tmp_path, monkeypatch):
         if language == "python":
             exec(compile(block, str(page), "exec"), names)
         elif language == "console":
-            for command in re.findall(r"^\$ (.*)", block, re.MULTILINE):
-                subprocess.run(["bash", "-o", "pipefail", "-c", SHELL_SET_UP + command], check=True)
+            for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
+                line = ["bash", "-o", "pipefail", "-c", SHELL_SET_UP + command]
+                done = subprocess.run(line, check=True, stdout=subprocess.PIPE, text=True)
+                assert done.stdout == shown, command
 
 
 @pytest.mark.parametrize("module", WITH_EXAMPLES)

@@ -76,7 +76,7 @@ def test_partial_fit_leaves_the_work_on_all_rows_until_it_is_asked_for(monkeypat
     X = sample(gaussian, 60, 3)
     with monkeypatch.context() as patch:
         patch.delattr(gs.Stream, "hierarchy")
-        patch.delattr("gpu_sfinch.estimator.cluster")
+        patch.delattr("gpu_sfinch.estimator.clusterer.cluster")
         model = gs.SFINCH()
         for row in X:
             model.partial_fit([row])
@@ -136,7 +136,7 @@ def test_it_keeps_its_own_rows_and_carries_on_as_a_copy(start):
         ([[1, 2], [3, np.nan]], "row 1 has NaN"),
         ([[1, np.nan, 3]], "NaN|3 features"),
         ([1, 2], "Reshape your data"),
-        (sparse.csr_array(np.eye(2)), "toarray"),
+        (sparse.csr_array(np.eye(2)), "TruncatedSVD"),
     ],
 )
 def test_bad_rows_change_nothing(method, rows, cause):

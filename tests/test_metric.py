@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from gpu_sfinch.metric import centroid_points, distance
-from gpu_sfinch.validation import as_points
+from gpu_sfinch.core.metric import centroid_points, distance
+from gpu_sfinch.core.validation import as_points
 from tests import oracle
 from tests.samples import METRICS
 

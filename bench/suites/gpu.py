@@ -18,12 +18,12 @@ import gpu_sfinch as gs
 from bench import data, gpu_peers
 from bench.harness import Config, Measurement, Result, Unavailable, side_by_side, timed
 from bench.suites import geodesic
+from gpu_sfinch.core.validation import as_points
 from gpu_sfinch.runtime.cuda import DeviceError
-from gpu_sfinch.search.cuda.doctor import diagnose
 from gpu_sfinch.search.cuda.gpu import Gpu, open_gpu
 from gpu_sfinch.search.device import Device, parse_device
-from gpu_sfinch.search.dispatch import nearest_neighbors
-from gpu_sfinch.validation import as_points
+from gpu_sfinch.search.doctor import diagnose
+from gpu_sfinch.search.knn import Exact, nearest_neighbors
 
 ROOT = Path(__file__).parents[2]
 BLOCK = 4096
@@ -75,7 +75,7 @@ def _agrees_with_cpu(X: np.ndarray, hierarchy: gs.Hierarchy, gpu: Gpu) -> bool:
     """All labels, or where that would take the CPU minutes, a sample's first neighbours."""
     if len(X) <= FULLY_CHECKED_ROWS:
         return np.array_equal(hierarchy.labels, gs.cluster(X, device="cpu").labels)
-    found = nearest_neighbors(as_points(X, False), 1, Device("cuda", gpu.index))[0][:, 0]
+    found = nearest_neighbors(as_points(X, False), 1, Exact(Device("cuda", gpu.index)))[0][:, 0]
     rows, wide = np.arange(0, len(X), 1 + len(X) // _CHECKED_ROWS), X.astype(np.float64)
     apart = np.einsum("ij,ij->i", wide, wide) - 2 * wide[rows] @ wide.T
     apart[np.arange(len(rows)), rows] = np.inf

@@ -22,6 +22,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("fit", "cluster a file, and print the clusters on each level", _fit),
         ("stream", "answer each arriving row with its cluster ids, and survive crashes", _stream),
         ("demo", "stream scikit-learn's handwritten digits", _device),
+        ("compile", "compile everything now, as for a container image", lambda parser: None),
         ("doctor", "show what GPU was found, and check it against the CPU", _device),
     ]:
         add_options(commands.add_parser(name, help=summary, description=summary))
@@ -50,6 +51,13 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     _device(parser)
     _reading(parser)
     add = parser.add_argument_group("other rules").add_argument
+    add("--times", metavar="COLUMN", help="weigh distances by the gap in this column's times")
+    add(
+        "--duplicates",
+        type=float,
+        metavar="D",
+        help="in place of levels, label the rows that steps of at most D chain together",
+    )
     add("--prune-links", action="store_true", help="the older rule of FINCH's published scores")
     add(
         "--linkage",

@@ -53,17 +53,19 @@ def showing_progress() -> Iterator[None]:
             yield
 
 
-def print_levels(
+def level_table(
     partitions: Sequence[tuple[str, np.ndarray]], classes: np.ndarray | None = None
-) -> None:
+) -> list[str]:
     """A line for each named labelling: its clusters and, given classes, how well it finds them."""
-    print(f"{'level':>5}  {'clusters':>8}" + f"  {'NMI':>6}  {'ARI':>6}" * (classes is not None))
+    lines = [f"{'level':>5}  {'clusters':>8}" + f"  {'NMI':>6}  {'ARI':>6}" * (classes is not None)]
     for name, labels in partitions:
-        scores = () if classes is None else _scores(classes, labels)
-        print(f"{name:>5}  {labels.max() + 1:8}" + "".join(f"  {score:6.3f}" for score in scores))
+        scores = "" if classes is None else "  {:6.3f}  {:6.3f}".format(*agreement(classes, labels))
+        lines.append(f"{name:>5}  {labels.max() + 1:8}{scores}")
+    return lines
 
 
-def _scores(classes: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+def agreement(classes: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """NMI and ARI."""
     from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
     return normalized_mutual_info_score(classes, labels), adjusted_rand_score(classes, labels)

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.datasets import load_digits
 
 import gpu_sfinch as gs
-from gpu_sfinch.cli.common import print_levels
+from gpu_sfinch.cli.common import level_table
 
 _EVERY = 200
 
@@ -23,7 +23,7 @@ def run(arguments: Namespace) -> int:
 
     labels = stream.hierarchy().labels
     print("\nAgainst the true digits:")
-    print_levels([(str(level), column) for level, column in enumerate(labels.T)], digits)
+    print(*level_table([(str(at), column) for at, column in enumerate(labels.T)], digits), sep="\n")
     if not np.array_equal(labels, gs.cluster(X, device=arguments.device).labels):
         raise RuntimeError("the stream's labels differ from a batch fit's: please report this")
     print("\nA batch fit of the same rows gives the same labels.")

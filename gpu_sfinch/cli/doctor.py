@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from gpu_sfinch.search.cuda.doctor import diagnose
+from gpu_sfinch.search.doctor import diagnose
 
 
 def run(arguments: Namespace) -> int:

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 import gpu_sfinch as gs
-from gpu_sfinch.cli.common import print_levels, reading_options, showing_progress
-from gpu_sfinch.cli.preparing import dominant_column, resolve_gaps, scaled
+from gpu_sfinch.cli import results
+from gpu_sfinch.cli.common import reading_options, showing_progress
+from gpu_sfinch.cli.preparing import dominant_column, parse_times, resolve_gaps, scaled
 from gpu_sfinch.io import sources
 from gpu_sfinch.io.labels import ENDINGS, as_output, write_labels
 from gpu_sfinch.io.table import Options, Table, counted
@@ -39,30 +40,24 @@ def run(arguments: Namespace) -> None:
 
     with showing_progress():
         try:
-            hierarchy = _cluster(X, arguments)
+            result = _compute(X, table, kept, arguments)
         except gs.RowError as error:
             row = error.row if kept is None else int(kept[error.row])
             with sources.naming(source):
                 if table.lines is None and table.numbers and sources.is_file(source):
                     table = sources.read_table(source, options, by_line=True)
                 raise ValueError(table.explain(row, error.cause)) from None
-        cut = hierarchy.cut(arguments.clusters) if arguments.clusters else None
 
-    partitions = [(str(level), column) for level, column in enumerate(hierarchy.labels.T)]
     if arguments.output:
-        results = [(f"level_{level}", labels) for level, labels in partitions]
-        results += [] if cut is None else [("cluster", cut)]
-        array = _spread(hierarchy.labels if cut is None else cut, kept, table)
-        results = [(name, _spread(values, kept, table)) for name, values in results]
-        write_labels(arguments.output, array, results, texts)
-    if arguments.plot:
-        _draw(arguments.plot, hierarchy, X)
+        columns = [(name, _spread(values, kept, table)) for name, values in result.columns]
+        write_labels(arguments.output, _spread(result.array, kept, table), columns, texts)
+    if arguments.plot and result.hierarchy:
+        _draw(arguments.plot, result.hierarchy, X)
     print(f"{counted(len(X), 'row')}, {table.summary()}", *table.notes, sep="\n")
     if dominant := dominant_column(X):
         advice = "" if arguments.scale else "; --scale standard weighs all columns alike"
         print(f"{table.column(dominant[0])} holds {dominant[1]:.0%} of the variance{advice}")
-    classes = table.classes if kept is None or table.classes is None else table.classes[kept]
-    print_levels(partitions if cut is None else [*partitions, ("cut", cut)], classes)
+    print(*result.lines, sep="\n")
 
 
 def _check_request(arguments: Namespace) -> None:
@@ -72,15 +67,21 @@ def _check_request(arguments: Namespace) -> None:
             parse_size(arguments.memory)
         except ValueError as error:
             raise ArgumentError(None, f"--{error}") from None
-    if arguments.linkage != "centroid":
-        if arguments.prune_links or arguments.memory or arguments.scheduler:
-            raise ArgumentError(
-                None, "--prune-links, --memory and --scheduler need --linkage centroid"
-            )
-    elif arguments.alpha is not None or arguments.neighbors:
+    is_graph = arguments.linkage != "centroid"
+    if not is_graph and (arguments.alpha is not None or arguments.neighbors):
         raise ArgumentError(None, "--alpha and --neighbors need --linkage conductance or frechet")
-    if arguments.prune_links and arguments.scheduler:
-        raise ArgumentError(None, "--prune-links cannot be used with --scheduler")
+    rules = {
+        "--linkage": is_graph,
+        "--prune-links": arguments.prune_links,
+        "--times": arguments.times,
+        "--duplicates": arguments.duplicates is not None,
+    }
+    if len(chosen := [name for name, is_given in rules.items() if is_given]) > 1:
+        raise ArgumentError(None, f"{chosen[0]} cannot be used with {chosen[1]}")
+    if rules["--duplicates"] and (
+        arguments.clusters or arguments.plot or not arguments.duplicates >= 0
+    ):
+        raise ArgumentError(None, "--duplicates takes a distance of 0 or more, and no -k or --plot")
     inputs = [*arguments.files, arguments.labels or arguments.files[0]]
     if arguments.output:
         _check_output(arguments.output, ENDINGS, inputs)
@@ -112,9 +113,11 @@ def _read(source: sources.Source, arguments: Namespace) -> tuple[Table, Options]
     keep_text = bool(arguments.output) and arguments.output.suffix.lower() != ".npy"
     labels = arguments.labels
     is_separate = bool(labels) and not labels.isidentifier() and os.path.isfile(labels)
-    options = replace(reading_options(arguments), keep_text=keep_text)
+    options = replace(reading_options(arguments), keep_text=keep_text, times=arguments.times)
     options = options if is_separate else replace(options, labels=labels)
     table = sources.read_table(source, options)
+    if table.times is not None and len(table.times) != len(table.rows):
+        raise ValueError(f"--times has {len(table.times):,} values for {len(table.rows):,} rows")
     classes = _read_classes(labels) if is_separate else table.classes
     if classes is not None:
         if classes.size != len(table.rows):
@@ -135,27 +138,32 @@ def _read_classes(path: str) -> np.ndarray:
     return classes
 
 
-def _cluster(X: np.ndarray, arguments: Namespace) -> "gs.Hierarchy":
-    settings: dict[str, Any] = {"metric": arguments.metric, "device": arguments.device}
-    if arguments.linkage != "centroid":
-        from gpu_sfinch import geodesic
-
-        given = {"alpha": arguments.alpha, "n_neighbors": arguments.neighbors}
-        settings |= {name: value for name, value in given.items() if value is not None}
-        return geodesic.cluster(X, linkage=arguments.linkage, **settings)
+def _compute(
+    X: np.ndarray, table: Table, kept: np.ndarray | None, arguments: Namespace
+) -> results.Result:
+    classes, times = (
+        one if kept is None or one is None else one[kept] for one in (table.classes, table.times)
+    )
+    settings: dict[str, Any] = {
+        name: getattr(arguments, name) for name in ("metric", "device", "memory")
+    }
+    if times is not None:
+        settings["times"] = parse_times(times)
     with contextlib.ExitStack() as stack:
         if arguments.scheduler:
             from gpu_sfinch.scale import connect
 
             settings["client"] = stack.enter_context(connect(arguments.scheduler))
-        return gs.cluster(X, prune_links=arguments.prune_links, memory=arguments.memory, **settings)
+        if arguments.duplicates is not None:
+            return results.duplicates(X, arguments, settings)
+        return results.levels(X, arguments, settings, classes)
 
 
 def _spread(labels: np.ndarray, kept: np.ndarray | None, table: Table) -> np.ndarray:
     """One row of labels for each row of the input."""
     if kept is None:
         return labels
-    spread = np.full((len(table.rows), *labels.shape[1:]), DROPPED)
+    spread = np.full((len(table.rows), *labels.shape[1:]), DROPPED, labels.dtype)
     spread[kept] = labels
     return spread
 

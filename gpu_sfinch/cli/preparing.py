@@ -1,11 +1,14 @@
 """Get a table ready to be clustered: fill its gaps, and weigh its columns."""
 
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 
+from gpu_sfinch.core.errors import RowError
 from gpu_sfinch.io import sources
-from gpu_sfinch.io.table import Table, counted
+from gpu_sfinch.io.cells import NUMBER, as_number
+from gpu_sfinch.io.table import Table, counted, shown
 from gpu_sfinch.runtime.memory import zeros
 
 FILLS: dict[str, Any] = {"mean": np.mean, "median": np.median, "zero": lambda known: 0}
@@ -45,6 +48,24 @@ def fill_value(column: np.ndarray, missing: str) -> float:
     """What stands in for a column's empty cells. NaN if nothing in it can."""
     known = column[np.isfinite(column)]
     return FILLS[missing](known) if len(known) or missing == "zero" else np.nan
+
+
+def parse_times(cells: np.ndarray) -> np.ndarray:
+    """A column's cells as numbers or, if the first is none, as ISO 8601 dates."""
+    if cells.dtype != object:
+        return cells
+    texts, times = [str(cell) for cell in cells], list[Any]()
+    are_numbers, decimal = NUMBER.fullmatch(texts[0]), "," if "," in "".join(texts) else "."
+    for row, text in enumerate(texts):
+        try:
+            if are_numbers:
+                times.append(int(text) if text.isdecimal() else as_number(text, decimal))
+            else:
+                times.append(datetime.fromisoformat(text))
+        except ValueError:
+            wanted = "write numbers, or dates like 2024-01-31T12:00:00"
+            raise RowError(row, f"has the time {shown(repr(text))}: {wanted}") from None
+    return np.array(times)
 
 
 def scaled(X: np.ndarray, method: str) -> np.ndarray:

@@ -11,13 +11,13 @@ import numpy as np
 
 from gpu_sfinch.cli.answers import NO_DETAILS, Details
 from gpu_sfinch.cli.bookmarks import Bookmark
+from gpu_sfinch.core.validation import as_table
 from gpu_sfinch.io.table import Selection
 from gpu_sfinch.store import journal, state_folder
 from gpu_sfinch.store.atomic import flush_folder
 from gpu_sfinch.store.container import FormatError
 from gpu_sfinch.store.state_folder import JOURNAL, LOCK, SAVED, VERSION
 from gpu_sfinch.stream import Stream
-from gpu_sfinch.validation import as_table
 
 # The stream is saved once replaying the journal would take this long, or it is this large; both
 # grow with the stream, so saving stays a small share of the work.

@@ -15,7 +15,7 @@ from gpu_sfinch.cli.bookmarks import Bookmark, resume
 from gpu_sfinch.cli.common import progress_bar, reading_options
 from gpu_sfinch.cli.preparing import fill_value
 from gpu_sfinch.cli.state import State, exclusive
-from gpu_sfinch.errors import RowError
+from gpu_sfinch.core.errors import RowError
 from gpu_sfinch.io import sources
 from gpu_sfinch.io.table import Options, Table, counted, escaped, listed
 from gpu_sfinch.io.text import NoRows

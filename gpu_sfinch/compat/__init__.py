@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpu_sfinch.compat.levels import linked_hierarchy
-from gpu_sfinch.validation import check_integer
+from gpu_sfinch.core.validation import check_integer
 
 __all__ = ["FINCH"]
 

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpu_sfinch.errors import RowError
+from gpu_sfinch.core.errors import RowError
+from gpu_sfinch.core.metric import Points, centroid_points
+from gpu_sfinch.core.validation import as_points
 from gpu_sfinch.hierarchy import Hierarchy, Partition
-from gpu_sfinch.linkage import CentroidLinkage
-from gpu_sfinch.metric import Points, centroid_points
-from gpu_sfinch.partitions import finch_levels, linked_levels
+from gpu_sfinch.linkage.centroid import CentroidLinkage
+from gpu_sfinch.linkage.levels import finch_levels, linked_levels
 from gpu_sfinch.scale import budget
-from gpu_sfinch.search.device import Device, resolve_device
-from gpu_sfinch.search.first_neighbors import first_neighbors
-from gpu_sfinch.validation import as_points
+from gpu_sfinch.search.device import resolve_device
+from gpu_sfinch.search.knn import Exact, first_neighbors
 
 # Without missing values, and with their default parameters, these order pairs as Euclid does.
 _EUCLIDEAN = ("euclidean", "l2", "sqeuclidean", "minkowski", "nan_euclidean")
@@ -31,22 +31,22 @@ def linked_hierarchy(
         ids = np.arange(len(rows.values))
         neighbors = None if initial_rank is None else _as_neighbors(initial_rank, len(ids))
         if metric in NATIVE_METRICS:
-            levels = _native_levels(rows, cosine, neighbors, chosen)
-            return Hierarchy(ids, levels, CentroidLinkage(cosine, data))
+            levels = _native_levels(rows, cosine, neighbors, Exact(chosen))
+            return Hierarchy(ids, levels, CentroidLinkage(cosine, data), NATIVE_METRICS[metric])
     from gpu_sfinch.compat.pairwise import PairwiseLinkage  # scikit-learn is slow to import
 
     linkage = PairwiseLinkage(metric)
     if neighbors is None:
         neighbors = linkage.first_neighbors(Partition(ids, rows.values, np.ones(len(ids))))
-    return Hierarchy(ids, linked_levels(rows, neighbors, linkage.first_neighbors), linkage)
+    return Hierarchy(ids, linked_levels(rows, neighbors, linkage.first_neighbors), linkage, None)
 
 
 def _native_levels(
-    rows: Points, cosine: bool, neighbors: np.ndarray | None, device: Device
+    rows: Points, cosine: bool, neighbors: np.ndarray | None, source: Exact
 ) -> list[Partition]:
     """Under cosine, scikit-learn puts a zero vector at distance 1 from everything."""
     try:
-        return finch_levels(as_points(rows.values, True) if cosine else rows, device, neighbors)
+        return finch_levels(as_points(rows.values, True) if cosine else rows, source, neighbors)
     except RowError:  # all other faults have been looked for
         pass
 
@@ -55,7 +55,7 @@ def _native_levels(
         others, found = np.flatnonzero(~is_zero), (np.arange(len(values)) == 0) * (len(values) > 1)
         found = found.astype(np.int64)  # all tie for a zero vector, so the lowest other wins
         if len(others) > 1:
-            near, squared = first_neighbors(weigh(others), device)
+            near, squared = first_neighbors(weigh(others), source)
             zero = is_zero.argmax()
             is_nearer = (squared < 2) | ((squared == 2) & (others[near] < zero)) | ~is_zero.any()
             found[others] = np.where(is_nearer, others[near], zero)

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_chunked
 
 from gpu_sfinch.hierarchy import Partition
+from gpu_sfinch.linkage.merging import closest_pairs
 
 _CHUNK_MEBIBYTES = 64
 _FITTED_METRICS = ("seuclidean", "mahalanobis")  # their scales come from all the points measured
@@ -22,34 +23,21 @@ class PairwiseLinkage:
     def __post_init__(self) -> None:
         if self.metric == "precomputed":
             raise ValueError(
-                "distance='precomputed' cannot measure centroids: pass the rows as data, "
-                "and their first neighbours as initial_rank"
+                "distance='precomputed' cannot measure centroids: use geodesic.cluster, or pass "
+                "the rows as data and their first neighbours as initial_rank"
             )
 
     def first_neighbors(self, level: Partition) -> np.ndarray:
-        return self._nearest(level.centroids(), np.arange(len(level.counts)))[0]
+        return self.nearest(level.centroids(), np.arange(len(level.counts)))[0]
 
     def merges(self, levels: Sequence[Partition], level: int, count: int) -> np.ndarray:
-        """A new centroid looks at once, so the closest pair is always known to one of its nodes."""
-        sums, counts = levels[level].sums.copy(), levels[level].counts.copy()
-        centroids, alive = levels[level].centroids(), np.arange(len(sums))
-        neighbors, apart = alive.copy(), np.empty(len(alive))
-        pairs = np.empty((count, 2), np.int64)
-        is_stale = np.ones(len(alive), bool)
-        for merge in range(count):
-            found, distances = self._nearest(centroids[alive], np.flatnonzero(is_stale))
-            neighbors[alive[is_stale]], apart[alive[is_stale]] = alive[found], distances
-            seeker = alive[apart[alive].argmin()]
-            low, high = sorted((seeker, neighbors[seeker]))
-            pairs[merge] = low, high
-            sums[low] += sums[high]
-            counts[low] += counts[high]
-            centroids[low], alive = sums[low] / counts[low], alive[alive != high]
-            is_stale = (alive == low) | np.isin(neighbors[alive], pairs[merge])
-            is_stale |= self.metric in _FITTED_METRICS
-        return pairs
+        n = len(levels[level].counts)
+        return closest_pairs(_Centroids(self, levels[level]), n, count)
 
-    def _nearest(self, points: np.ndarray, askers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def state(self) -> dict[str, Any]:
+        raise TypeError("a hierarchy under a metric of scikit-learn's cannot be pickled")
+
+    def nearest(self, points: np.ndarray, askers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For some of the points, ascending, the nearest other one and the distance to it."""
         if len(points) == 1:
             return askers, np.zeros(1)
@@ -71,3 +59,30 @@ class PairwiseLinkage:
                 f"of {len(points):,}: look for a row or a column that is constant, or all zeros"
             )
         return neighbors, distances
+
+
+class _Centroids:
+    """A call to scikit-learn is slow, so all that a merge leaves without a nearest look at once."""
+
+    def __init__(self, linkage: PairwiseLinkage, level: Partition) -> None:
+        self._linkage, self._sums, self._counts = linkage, level.sums.copy(), level.counts.copy()
+        self._centroids, self._alive = level.centroids(), np.arange(len(level.counts))
+        self._links, self._apart = self._alive.copy(), np.empty(len(self._alive))
+        self._look(np.ones(len(self._alive), bool))
+
+    def _look(self, is_stale: np.ndarray) -> None:
+        alive = self._alive
+        found, apart = self._linkage.nearest(self._centroids[alive], np.flatnonzero(is_stale))
+        self._links[alive[is_stale]], self._apart[alive[is_stale]] = alive[found], apart
+
+    def nearest(self, one: int) -> tuple[float, int]:
+        return self._apart[one], self._links[one]
+
+    def unite(self, low: int, high: int) -> list[int]:
+        self._sums[low] += self._sums[high]
+        self._counts[low] += self._counts[high]
+        self._centroids[low] = self._sums[low] / self._counts[low]
+        alive = self._alive = self._alive[self._alive != high]
+        is_stale = np.isin(self._links[alive], [low, high]) | (alive == low)
+        self._look(is_stale := is_stale | (self._linkage.metric in _FITTED_METRICS))
+        return alive[is_stale & (alive != low)].tolist()

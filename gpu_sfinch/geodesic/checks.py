@@ -1,12 +1,10 @@
-"""Refuse bad parameters, and work that cannot fit in memory."""
+"""Refuse bad parameters."""
 
 import math
 from numbers import Real
 from typing import Any
 
 import numpy as np
-
-from gpu_sfinch.runtime.memory import memory_limit
 
 _LARGEST_ALPHA = 1e200  # logarithms of weights stay far inside the range of floats
 
@@ -41,11 +39,3 @@ def check_rows(name: str, rows: Any, n_rows: int) -> np.ndarray:
     if outside.size:
         raise ValueError(f"{name} must be from 0 to {n_rows - 1}, not {outside[0]}")
     return found.astype(np.int64)
-
-
-def check_memory(what: str, n_bytes: int, alternative: str) -> None:
-    if n_bytes > (limit := memory_limit()):
-        raise MemoryError(
-            f"{what} would take {n_bytes / 1e9:,.1f} GB, and this machine has "
-            f"{limit / 1e9:,.1f} GB: {alternative}"
-        )

@@ -1,57 +1,60 @@
 """FINCH on a graph, so that clusters follow the data's shape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from gpu_sfinch.core.components import linked_groups
+from gpu_sfinch.core.metric import Points
+from gpu_sfinch.core.validation import check_choice
 from gpu_sfinch.geodesic.checks import check_alpha
-from gpu_sfinch.geodesic.complete import length_table, table_edges
+from gpu_sfinch.geodesic.complete import table_edges
 from gpu_sfinch.geodesic.conductance import Conductance
 from gpu_sfinch.geodesic.dijkstra import Arcs
+from gpu_sfinch.geodesic.graph import AlphaGraph
+from gpu_sfinch.geodesic.inputs import graph_of
 from gpu_sfinch.geodesic.nearest_means import NearestMeans
-from gpu_sfinch.geodesic.skeleton import (
-    DEFAULT_NEIGHBORS,
-    Edges,
-    Skeleton,
-    check_n_neighbors,
-    neighbor_skeleton,
-)
+from gpu_sfinch.geodesic.skeleton import DEFAULT_NEIGHBORS, Edges, Skeleton
 from gpu_sfinch.geodesic.subgraph import geodesic_subgraph
 from gpu_sfinch.geodesic.weights import Weighting
 from gpu_sfinch.hierarchy import ROWS, Hierarchy, Partition
-from gpu_sfinch.linkage import row_merges
-from gpu_sfinch.partitions import coarsen, levels_from, linked_groups
-from gpu_sfinch.search.device import resolve_device
-from gpu_sfinch.validation import as_points, check_choice, is_cosine
+from gpu_sfinch.linkage.levels import coarsen, levels_from
+from gpu_sfinch.linkage.merging import row_merges, with_unlinked
 
 LINKAGES = ("conductance", "frechet")
 
 
 def cluster(
-    X: ArrayLike,
-    alpha: float = -1,
+    X: Any,
+    alpha: float | None = None,
     linkage: str = "conductance",
     n_neighbors: int | None = DEFAULT_NEIGHBORS,
     metric: str = "euclidean",
     device: str = "auto",
     neighbors: Any = None,
+    *,
+    memory: int | str | None = None,
+    client: Any = None,
 ) -> Hierarchy:
     """A FINCH hierarchy whose clusters link along a graph, not by their centroids.
 
     Parameters
     ----------
-    X : array-like of shape (rows, columns)
-    alpha : float
+    X : array-like of shape (rows, columns), a square sparse matrix, or an `AlphaGraph`
+        As for `AlphaGraph`. Only rows give a hierarchy with centroids.
+    alpha : float, optional
         An edge of length ``d`` weighs ``d ** (1 - alpha)``. Lower values make gaps count for more.
+        By default an `AlphaGraph`'s own, and otherwise -1.
     linkage : {"conductance", "frechet"}
         Link each cluster to the one with the greatest sum of 1 / weight over the two sizes, or to
         the one whose Fréchet mean is nearest. `Hierarchy.cut` merges by the same rule.
     n_neighbors, metric, device, neighbors
         As for `AlphaGraph`.
+    memory, client
+        As for `gpu_sfinch.cluster`. The workers search, and the graph is built in this process.
 
     Examples
     --------
@@ -60,38 +63,53 @@ def cluster(
     >>> geodesic.cluster(two_lines, n_neighbors=2).cut(2)
     array([0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1])
     """
-    alpha, chosen = check_alpha(alpha), resolve_device(device)
     check_choice("linkage", linkage, LINKAGES)
-    points = as_points(X, is_cosine(metric))
-    k = check_n_neighbors(n_neighbors, points)
-    skeleton = neighbor_skeleton(points, k or DEFAULT_NEIGHBORS, chosen, neighbors)
-    edges = skeleton.edges if k else table_edges(length_table(points.take(skeleton.first_rows)))
+    if isinstance(X, AlphaGraph):
+        edges = X.skeleton.edges if X._table is None else table_edges(X._table)
+        alpha = X.alpha if alpha is None else check_alpha(alpha)
+        return _hierarchy(X.skeleton, edges, None, alpha, linkage, X._is_approximate)
+    alpha = check_alpha(-1 if alpha is None else alpha)
+    with graph_of(X, n_neighbors, metric, device, memory, client, neighbors) as given:
+        edges = given.skeleton.edges if given.table is None else table_edges(given.table)
+        return _hierarchy(given.skeleton, edges, given.rows, alpha, linkage, neighbors is not None)
+
+
+def _hierarchy(
+    skeleton: Skeleton,
+    edges: Edges,
+    rows: Points | None,
+    alpha: float,
+    linkage: str,
+    approximate: bool,
+) -> Hierarchy:
     weighting = Weighting.fitted(alpha, edges.values)
+    if linkage == "frechet":
+        edges = geodesic_subgraph(Arcs(skeleton.n_vertices, edges, weighting))
     rule = _rule(linkage, skeleton, edges, weighting)
-
-    labels = np.arange(skeleton.n_vertices)
-    links = skeleton.first_neighbors if alpha < 1 else rule.links(labels)
+    vertices = np.arange(skeleton.n_vertices)
+    links = skeleton.first_neighbors if alpha < 1 else rule.clusters(vertices).best_links()
     # As in plain FINCH, a repeated row's first neighbour is its copy.
-    labels = linked_groups(np.where(skeleton.counts > 1, labels, links))
-    finest, labels = coarsen(points, labels[skeleton.vertex_of]), skeleton.first_rows
+    labels = linked_groups(np.where(skeleton.counts > 1, vertices, links))
+    nothing = Points(np.empty((skeleton.n_rows, 0)), cosine=False)
+    finest = coarsen(rows or nothing, labels[skeleton.vertex_of])
+    clusters: Any = None
 
-    def search(level: Partition) -> np.ndarray:
-        nonlocal labels
-        labels = level.members[labels]
-        return rule.links(labels)
+    def regroup(level: Partition) -> np.ndarray:
+        nonlocal clusters
+        clusters = clusters.contracted(level.members) if clusters else rule.clusters(labels)
+        return linked_groups(clusters.best_links())
 
-    levels = levels_from(finest, search)
-    ids, merging = np.arange(skeleton.n_rows), GraphLinkage(skeleton, rule)
-    return Hierarchy(ids, levels, merging, approximate=neighbors is not None)
+    metric = "precomputed" if rows is None else "cosine" if rows.cosine else "euclidean"
+    levels, merging = levels_from(finest, regroup), GraphLinkage(skeleton, rule)
+    return Hierarchy(np.arange(skeleton.n_rows), levels, merging, metric, approximate)
 
 
 def _rule(
     linkage: str, skeleton: Skeleton, edges: Edges, weighting: Weighting
 ) -> Conductance | NearestMeans:
     if linkage == "conductance":
-        return Conductance(skeleton, edges, weighting)
-    routes = geodesic_subgraph(Arcs(skeleton.n_vertices, edges, weighting))
-    return NearestMeans(Arcs(skeleton.n_vertices, routes, weighting), skeleton.counts)
+        return Conductance(skeleton.counts, edges, weighting)
+    return NearestMeans(Arcs(skeleton.n_vertices, edges, weighting), skeleton.counts)
 
 
 @dataclass(eq=False)
@@ -104,8 +122,26 @@ class GraphLinkage:
     def merges(self, levels: Sequence[Partition], level: int, count: int) -> np.ndarray:
         labels = self.skeleton.first_rows
         if level == ROWS:
-            vertex_merges = partial(self.rule.merges, np.arange(len(labels)))
+            vertex_merges = partial(self._merges, np.arange(len(labels)))
             return row_merges(self.skeleton.vertex_of, count, vertex_merges)
         for partition in levels[: level + 1]:
             labels = partition.members[labels]
-        return self.rule.merges(labels, count)
+        return self._merges(labels, count)
+
+    def _merges(self, labels: np.ndarray, count: int) -> np.ndarray:
+        return with_unlinked(self.rule.clusters(labels).merges(count), labels.max() + 1, count)
+
+    def state(self) -> dict[str, Any]:
+        edges, weighting = self.rule.graph()
+        return {
+            "kind": "conductance" if isinstance(self.rule, Conductance) else "frechet",
+            "vertex_of": self.skeleton.vertex_of,
+            "edges": (edges.low, edges.high, edges.values),
+            "weighting": asdict(weighting),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        edges = Edges(*state["edges"])
+        skeleton = Skeleton.of(state["vertex_of"], edges)
+        return cls(skeleton, _rule(state["kind"], skeleton, edges, Weighting(**state["weighting"])))

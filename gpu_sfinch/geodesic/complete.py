@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gpu_sfinch.geodesic.checks import check_memory
+from gpu_sfinch.core.metric import Points, distance
 from gpu_sfinch.geodesic.skeleton import EDGE_BYTES, NOT_COMPLETE, Edges
 from gpu_sfinch.geodesic.weights import Weighting, extend, undercut
-from gpu_sfinch.metric import Points, distance
 from gpu_sfinch.runtime.jit import entry, inlined
+from gpu_sfinch.runtime.memory import check_memory
 from gpu_sfinch.runtime.threads import run_chunks
 from gpu_sfinch.runtime.types import ByteTable, Floats, FloatTable, Int32Table
 

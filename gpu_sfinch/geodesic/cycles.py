@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpu_sfinch.core.components import components
 from gpu_sfinch.geodesic.checks import check_alpha
 from gpu_sfinch.geodesic.dijkstra import Arcs, Walk, horizon, restart, run_walks, settle
 from gpu_sfinch.geodesic.graph import AlphaGraph
 from gpu_sfinch.geodesic.weights import SUM, Weighting
-from gpu_sfinch.partitions import components
 from gpu_sfinch.runtime.jit import entry
 from gpu_sfinch.runtime.types import Bytes, Floats, Int64s
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_sfinch.core.components import linked_groups
+from gpu_sfinch.core.validation import check_choice
 from gpu_sfinch.geodesic.checks import check_positive, check_real
 from gpu_sfinch.geodesic.cone import log_beta_distance
 from gpu_sfinch.geodesic.graph import AlphaGraph
 from gpu_sfinch.geodesic.weights import exponentials
-from gpu_sfinch.partitions import linked_groups
-from gpu_sfinch.validation import check_choice
 
 _SAMPLE_ROWS = 256
 _TIE_DIGITS = 10  # of a value's logarithm; the rest depends on the order of a sum

@@ -5,25 +5,23 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse
 
-from gpu_sfinch.geodesic.checks import check_alpha, check_memory, check_rows
-from gpu_sfinch.geodesic.complete import length_table, table_edges, unbeaten_edges
+from gpu_sfinch.core.components import components
+from gpu_sfinch.core.validation import check_integer
+from gpu_sfinch.geodesic.checks import check_alpha, check_rows
+from gpu_sfinch.geodesic.complete import table_edges, unbeaten_edges
 from gpu_sfinch.geodesic.dijkstra import Arcs
+from gpu_sfinch.geodesic.inputs import graph_of
 from gpu_sfinch.geodesic.many_sources import Consumer, from_sources, in_blocks
 from gpu_sfinch.geodesic.route import shortest_route
 from gpu_sfinch.geodesic.skeleton import (
     DEFAULT_NEIGHBORS,
     Edges,
-    check_n_neighbors,
-    neighbor_skeleton,
-    sparse_skeleton,
 )
 from gpu_sfinch.geodesic.subgraph import geodesic_subgraph, spanning_edges
 from gpu_sfinch.geodesic.weights import Weighting
-from gpu_sfinch.partitions import components
+from gpu_sfinch.runtime.memory import check_memory
 from gpu_sfinch.search.device import resolve_device
-from gpu_sfinch.validation import as_points, check_integer, is_cosine
 
 _TREE_POWER = 1e9  # past this, logarithms lose count of equal edges, and a path could loop
 
@@ -43,8 +41,9 @@ class AlphaGraph:
     n_neighbors : int or None
         Link each row to this many others, and join the parts by their shortest edges. None gives
         the complete graph.
-    metric : {"euclidean", "cosine"}
-        Under cosine, a length is the distance between the normalised rows.
+    metric : {"euclidean", "cosine", "precomputed"}
+        Under cosine, a length is the distance between the normalised rows. With "precomputed",
+        ``X`` is a square table of distances.
     device : {"auto", "cpu", "cuda", "cuda:N"}
         Where neighbours and shortest paths are searched.
     neighbors : neighbours estimator or faiss index, optional
@@ -60,6 +59,8 @@ class AlphaGraph:
     array([0, 1, 2])
     """
 
+    _is_approximate = False  # for pickles from 0.1.0
+
     def __init__(
         self,
         X: Any,
@@ -70,17 +71,9 @@ class AlphaGraph:
         neighbors: Any = None,
     ) -> None:
         self._alpha, self._device = check_alpha(alpha), resolve_device(device)
-        cosine, self._table = is_cosine(metric), None
-        if issparse(X):
-            self.skeleton = sparse_skeleton(X)
-        else:
-            points = as_points(X, cosine)
-            k = check_n_neighbors(n_neighbors, points)
-            self.skeleton = neighbor_skeleton(
-                points, k or DEFAULT_NEIGHBORS, self._device, neighbors
-            )
-            if k is None:
-                self._table = length_table(points.take(self.skeleton.first_rows))
+        with graph_of(X, n_neighbors, metric, device, None, None, neighbors) as given:
+            self.skeleton, self._table = given.skeleton, given.table
+        self._is_approximate = neighbors is not None
         lengths = self.skeleton.edges.values if self._table is None else self._table
         self.weighting = Weighting.fitted(self._alpha, lengths)
         # A power from 0 to 1 keeps the triangle inequality, so no detour beats an edge.

@@ -1,11 +1,11 @@
 """The Fréchet linkage: the alpha distance between clusters' Fréchet means."""
 
-import heapq
-
 import numpy as np
 
 from gpu_sfinch.geodesic.dijkstra import Arcs, Walk, horizon, restart, run_walks, settle
-from gpu_sfinch.geodesic.weights import LOG_SUM
+from gpu_sfinch.geodesic.skeleton import Edges
+from gpu_sfinch.geodesic.weights import LOG_SUM, Weighting
+from gpu_sfinch.linkage.merging import closest_pairs
 from gpu_sfinch.runtime.jit import compiled, entry
 from gpu_sfinch.runtime.structs import Struct
 from gpu_sfinch.runtime.types import Bytes, Floats, Int64s, Slots
@@ -28,6 +28,7 @@ class Clusters(Struct):
     def __init__(self, arcs: Arcs, labels: np.ndarray, counts: np.ndarray) -> None:
         super().__init__()
         self.labels, self.counts = labels.astype(np.int32), counts
+        self._walk = Walk(arcs)
         self.floors, self.ratios = np.full((2, len(labels)), -np.inf)
         self.is_exact = np.zeros(len(labels), np.uint8)
         order = np.argsort(labels, kind="stable").astype(np.int32)
@@ -41,11 +42,30 @@ class Clusters(Struct):
             while not _refine_mean(walk, self, members):
                 pass
 
-    def unite(self, walk: Walk, low: int, high: int) -> None:
+    def best_links(self) -> np.ndarray:
+        """The cluster whose mean is nearest to each one's."""
+        links = np.empty(len(self.means), np.int32)
+
+        def link(walk: Walk, start: int, stop: int) -> None:
+            links[start:stop] = [_nearest(walk, self, one)[1] for one in range(start, stop)]
+
+        run_walks(self._walk.arcs, link, len(links), "links")
+        return links
+
+    def contracted(self, members: np.ndarray) -> "Clusters":
+        return Clusters(self._walk.arcs, members[self.labels], self.counts)
+
+    def merges(self, count: int) -> np.ndarray:
+        return closest_pairs(self, len(self.means), count)
+
+    def nearest(self, one: int) -> tuple[float, int]:
+        return _nearest(self._walk, self, one)
+
+    def unite(self, low: int, high: int) -> None:
         self.labels[self.members[high]] = low
         self.members[low] = np.r_[self.members[low], self.members[high]]
         self.members[high] = np.empty(0, np.int32)
-        self.find_means(walk, low, low + 1)
+        self.find_means(self._walk, low, low + 1)
 
 
 class NearestMeans:
@@ -54,40 +74,11 @@ class NearestMeans:
     def __init__(self, arcs: Arcs, counts: np.ndarray) -> None:
         self._arcs, self._counts = arcs, counts
 
-    def links(self, labels: np.ndarray) -> np.ndarray:
-        """The cluster whose mean is nearest to each one's."""
-        clusters = Clusters(self._arcs, labels, self._counts)
-        links = np.empty(len(clusters.means), np.int32)
+    def graph(self) -> tuple[Edges, Weighting]:
+        return self._arcs.edges, self._arcs.weighting
 
-        def link(walk: Walk, start: int, stop: int) -> None:
-            links[start:stop] = [_nearest(walk, clusters, one)[1] for one in range(start, stop)]
-
-        run_walks(self._arcs, link, len(links), "links")
-        return links
-
-    def merges(self, labels: np.ndarray, count: int) -> np.ndarray:
-        """The first merges, as pairs of clusters."""
-        clusters, walk = Clusters(self._arcs, labels, self._counts), Walk(self._arcs)
-        versions = [0] * len(clusters.means)
-
-        def nearest(one: int) -> tuple[float, int, int, int, int, int]:
-            held, other = _nearest(walk, clusters, one)
-            return held, min(one, other), max(one, other), one, versions[one], versions[other]
-
-        queue = sorted(map(nearest, range(len(versions))))
-        made: list[tuple[int, int]] = []
-        while len(made) < count:
-            _, low, high, one, version, other_version = heapq.heappop(queue)
-            if version != versions[one]:
-                continue
-            if other_version == versions[low + high - one]:
-                made.append((low, high))
-                clusters.unite(walk, low, high)
-                versions[low] += 1
-                versions[high] += 1
-                one = low
-            heapq.heappush(queue, nearest(one))
-        return np.array(made)
+    def clusters(self, labels: np.ndarray) -> Clusters:
+        return Clusters(self._arcs, labels, self._counts)
 
 
 @entry

@@ -4,11 +4,11 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 
-from gpu_sfinch.copies import first_of_each
+from gpu_sfinch.core.components import components
+from gpu_sfinch.core.copies import first_of_each
 from gpu_sfinch.geodesic.dijkstra import Arcs, Walk, horizon, restart, run_walks, settle
 from gpu_sfinch.geodesic.skeleton import Edges
 from gpu_sfinch.geodesic.weights import MAX, extend, undercut
-from gpu_sfinch.partitions import components
 from gpu_sfinch.runtime.jit import compiled, entry
 from gpu_sfinch.runtime.structs import Struct
 from gpu_sfinch.runtime.types import Bytes, Floats, Int64s, Slots

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpu_sfinch.core.validation import check_choice
 from gpu_sfinch.runtime.jit import inlined
-from gpu_sfinch.validation import check_choice
 
 # How a path's weights add up: as they are, as logarithms, or, at alpha = -inf, by their largest.
 SUM, LOG_SUM, MAX = range(3)

@@ -11,12 +11,12 @@ from typing import IO, Any
 
 import numpy as np
 
+from gpu_sfinch.core.validation import MAX_COLUMNS
 from gpu_sfinch.io.columns import Choice
 from gpu_sfinch.io.fields import Field
 from gpu_sfinch.io.signatures import unread
 from gpu_sfinch.io.table import Options, Table, listed, shown
 from gpu_sfinch.runtime.memory import take, zeros
-from gpu_sfinch.validation import MAX_COLUMNS
 
 VECS_TYPES = {".fvecs": "<f4", ".ivecs": "<i4", ".bvecs": "u1"}
 MOST_SPARSE_CELLS = 2_000_000_000  # of a sparse matrix, once it is written out

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_sfinch.core.validation import MAX_COLUMNS
 from gpu_sfinch.io.fields import Field, Kind
 from gpu_sfinch.io.identifiers import ROW_COUNT
 from gpu_sfinch.io.table import Options, Selection, Table, column_title, escaped, listed, shown
 from gpu_sfinch.runtime.memory import take
-from gpu_sfinch.validation import MAX_COLUMNS
 
 
 class Column(NamedTuple):

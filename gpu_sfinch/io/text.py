@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from gpu_sfinch.core.validation import MAX_COLUMNS
 from gpu_sfinch.io.cells import FLAGS, as_number, as_numbers, looks_numeric
 from gpu_sfinch.io.columns import Choice
 from gpu_sfinch.io.fields import Kind
@@ -17,7 +18,6 @@ from gpu_sfinch.io.lines import Item, Lines, PipedLines
 from gpu_sfinch.io.table import Options, Table, counted, shown
 from gpu_sfinch.io.vectors import read_vectors
 from gpu_sfinch.io.word_vectors import WordLayout, find_word_layout
-from gpu_sfinch.validation import MAX_COLUMNS
 
 TOTALS = frozenset({"total", "totals", "grand total", "sum"})
 _MOST_CELLS = 1 << 20  # in one block

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from gpu_sfinch.core.validation import MAX_COLUMNS
 from gpu_sfinch.io.cells import as_number, is_missing, looks_numeric
 from gpu_sfinch.io.table import counted, shown
-from gpu_sfinch.validation import MAX_COLUMNS
 
 SHORTENED = -1  # the length of a vector that was printed with "..." for most of its numbers
 

@@ -28,6 +28,8 @@ _PACKAGE = Path(__file__).parents[1]
 _OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy"}
 _INTERNAL = _OPTIONS | {"_nrt": False, "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
 
+ENTRY_POINTS: list[Any] = []  # all that Python can call, in the modules imported so far
+
 hold_during_fork(lambda: [global_compiler_lock])
 
 
@@ -42,9 +44,21 @@ def _source_stamp() -> str:
 
 @functools.cache
 def _announce_compilation() -> None:
+    """Once for each cache, not once for each feature that is first used."""
+    with contextlib.suppress(OSError, RuntimeError):
+        marker = Path(FunctionCache(has_cache).cache_path, "announced")
+        if marker.is_file() and marker.read_text() == _source_stamp():
+            return
+        marker.write_text(_source_stamp())
     logging.getLogger("gpu_sfinch").warning(
-        "gpu-sfinch: compiling for this machine. This takes under a minute and is then cached."
+        "gpu-sfinch: compiling for this machine. Each feature takes some seconds on its first use, "
+        "and is then cached. `sfinch compile` does them all now."
     )
+
+
+def has_cache() -> bool:
+    """Whether compiled code can be kept."""
+    return not isinstance(_cache_for(has_cache), NullCache)
 
 
 class _SourceKeyedCache(FunctionCache):
@@ -101,7 +115,8 @@ class _Internal(_Entry):
 def entry(function: F, allocates: bool = False) -> F:
     """Compile a function that both Python and compiled code may call."""
     options = _OPTIONS | {"_nrt": allocates, "no_cfunc_wrapper": True}
-    return cast(F, _Entry(function, targetoptions=options))
+    ENTRY_POINTS.append(_Entry(function, targetoptions=options))
+    return cast(F, ENTRY_POINTS[-1])
 
 
 @functools.cache
@@ -140,15 +155,16 @@ class Hook:
     def __init__(self, function: Callable[[Any], bool]) -> None:
         self._function = function
         self._compiled: Any = None
+        ENTRY_POINTS.append(self)
 
     @property
     def address(self) -> int:
         if self._compiled is None:
-            self._compile()
+            self.compile()
         return self._compiled.address
 
     @global_compiler_lock
-    def _compile(self) -> None:
+    def compile(self) -> None:
         signature = (_argument_types(self._function), numba.int64)
         native: Any = CFunc(self._function, signature, {}, _OPTIONS | {"_nrt": False})
         native._cache = _cache_for(self._function)

@@ -46,6 +46,15 @@ def memory_limit() -> int:
     return limit
 
 
+def check_memory(what: str, n_bytes: int, alternative: str) -> None:
+    """Refuse work that cannot fit, before any of it is done."""
+    if n_bytes > (limit := memory_limit()):
+        raise MemoryError(
+            f"{what} would take {n_bytes / 1e9:,.1f} GB, and this machine has "
+            f"{limit / 1e9:,.1f} GB: {alternative}"
+        )
+
+
 def _limit_files() -> Iterator[Path]:
     """Of cgroup v2 and v1, for this process's group and each one above it: any may set a limit."""
     memberships = ["0::/", "1:memory:/"]

@@ -5,6 +5,8 @@ from typing import Annotated, Any, get_args, get_origin
 import numba
 import numpy as np
 
+NONE = -1  # in place of an index
+
 Bytes = Annotated[np.ndarray, numba.uint8[::1]]
 Slots = Annotated[np.ndarray, numba.int32[::1]]
 Int32s = Slots

@@ -1,4 +1,4 @@
-"""Batch fits past one machine's memory (`budget`), its cores (`distributed`), or exactness."""
+"""Batch fits past one machine's memory (`budget`) or its cores (`distributed`)."""
 
 from gpu_sfinch.scale.scheduler import connect
 

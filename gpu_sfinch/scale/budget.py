@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.errors import rows_counted_from
-from gpu_sfinch.metric import Points
+from gpu_sfinch.core.errors import rows_counted_from
+from gpu_sfinch.core.metric import Points
+from gpu_sfinch.core.validation import MAX_COLUMNS, MAX_ROWS, as_points, as_table
 from gpu_sfinch.runtime.memory import memory_limit, spilling_past, zeros
-from gpu_sfinch.validation import MAX_COLUMNS, MAX_ROWS, as_points, as_table
 
 # What cannot spill: NumPy's temporaries, a few for each row, and the fit of the axes.
 _BYTES_A_ROW, _BYTES_A_COLUMN, _BYTES_FIXED = 96, 12_000, 16 << 20
@@ -28,11 +28,11 @@ def parse_size(size: Any) -> int:
     return int(float(number) * (1024 if binary else 1000) ** power)
 
 
-def within(memory: int | str | None, data: Any) -> AbstractContextManager[None]:
+def within(memory: int | str | None, data: Any, row_bytes: int = 0) -> AbstractContextManager[None]:
     """Spill what a fit of ``data`` cannot keep in ``memory``; by default, in the machine's."""
     shape: Any = getattr(data, "shape", ())
     n_rows, width = shape if len(shape) == 2 and np.isfinite(shape).all() else (0, 0)
-    least = _BYTES_FIXED + _BYTES_A_ROW * n_rows + _BYTES_A_COLUMN * width
+    least = _BYTES_FIXED + (_BYTES_A_ROW + row_bytes) * n_rows + _BYTES_A_COLUMN * width
     budget = memory_limit() if memory is None else parse_size(memory)
     if memory is not None and budget < least:
         raise ValueError(

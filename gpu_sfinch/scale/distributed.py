@@ -8,6 +8,8 @@ line, so every pair of nodes meets, at 1 + 1/q times the work of a single search
 import itertools
 import math
 import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import dask
@@ -15,13 +17,18 @@ import dask.array
 import numpy as np
 from distributed import as_completed
 
+from gpu_sfinch.core.components import linked_groups
+from gpu_sfinch.core.metric import WEIGHT, Points
+from gpu_sfinch.core.validation import MAX_ROWS, as_table
 from gpu_sfinch.hierarchy import Partition
-from gpu_sfinch.partitions import levels_from, linked_groups
+from gpu_sfinch.linkage.levels import by_links, levels_from
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.progress import report
 from gpu_sfinch.scale import tasks
 from gpu_sfinch.search.device import Device
-from gpu_sfinch.validation import MAX_ROWS, as_table
+from gpu_sfinch.search.dispatch import asking_space
+from gpu_sfinch.search.knn import Ranking
+from gpu_sfinch.search.space import offer_all
 
 SET_UP_ROWS = 20_000  # a search's set-up costs about as much as meeting this many more nodes
 _TASKS_A_THREAD = 24  # with more, traffic grows and the balance is no better
@@ -29,8 +36,9 @@ _COPIES_IN_A_TASK = 6  # of its blocks: as they came, joined, and sketched, and 
 _WAIT_FOR_WORKERS = 60  # seconds
 
 
-def fit(X: Any, cosine: bool, device: Device, client: Any) -> list[Partition]:
-    """The levels of the rows of ``X``, a NumPy or Dask array."""
+@contextmanager
+def on_workers(client: Any, cosine: bool, device: Device) -> Iterator["Workers"]:
+    """A client's workers as a source of neighbours."""
     if not hasattr(client, "submit") or not hasattr(client, "scheduler_info"):
         raise TypeError(f"client must be a dask.distributed.Client, not {type(client).__name__}")
     if client.status != "running":
@@ -41,23 +49,7 @@ def fit(X: Any, cosine: bool, device: Device, client: Any) -> list[Partition]:
         dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}),
         client.as_current(),
     ):
-        run = _Fit(client, cosine, device)
-        blocks, edges, width = run.load(X)
-
-        def search(level: Partition) -> np.ndarray:
-            return run.link(blocks, len(level.counts))
-
-        def coarsen(below: Partition | None, members: np.ndarray) -> Partition:
-            nonlocal blocks, edges
-            counts = np.bincount(members, below.counts if below else None).astype(np.int64)
-            blocks, edges = run.coarsen(blocks, edges, members, counts, width)
-            sums = zeros((len(counts), width))
-            for block, start, stop in zip(blocks, edges, edges[1:], strict=False):
-                sums[start:stop] = client.submit(_values, block, pure=False).result()
-            return Partition(members, sums, counts)
-
-        finest = coarsen(None, linked_groups(run.link(blocks, edges[-1])))
-        return levels_from(finest, search, coarsen)
+        yield Workers(client, cosine, device)
 
 
 _values = operator.attrgetter("values")
@@ -74,13 +66,51 @@ def lines(q: int) -> list[list[int]]:
     ]
 
 
-class _Fit:
+class Workers:
+    is_exact = True
+    device = Device("cpu")  # the client's machine may have no card
+
     def __init__(self, client: Any, cosine: bool, device: Device) -> None:
         self._client, self._cosine, self._device = client, cosine, device
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         self._threads = sum(worker["nthreads"] for worker in workers)
         shares = [(worker["memory_limit"] or math.inf) / worker["nthreads"] for worker in workers]
         self._task_bytes = min(shares, default=math.inf) / _COPIES_IN_A_TASK
+
+    def finch_levels(self, X: Any) -> list[Partition]:
+        """Plain FINCH of a NumPy or Dask array, whose rows and sums stay on the workers."""
+        blocks, edges, width = self.load(X)
+
+        def search(level: Partition | None) -> np.ndarray:
+            return self._rank(blocks, edges[-1], 1)[0][:, 0].clip(0)  # a lone row is its own
+
+        def coarsen(below: Partition | None, members: np.ndarray) -> Partition:
+            nonlocal blocks, edges
+            counts = np.bincount(members, below.counts if below else None).astype(np.int64)
+            blocks, edges = self.coarsen(blocks, edges, members, counts, width)
+            sums = zeros((len(counts), width))
+            for block, start, stop in zip(blocks, edges, edges[1:], strict=False):
+                sums[start:stop] = self._submit(_values, block).result()
+            return Partition(members, sums, counts)
+
+        return levels_from(coarsen(None, linked_groups(search(None))), by_links(search), coarsen)
+
+    def search(self, points: Points, slots: np.ndarray, k: int, within: Any) -> Ranking:
+        some, n = points.take(slots), len(points.values)
+        edges = self._edges(len(slots), some.values[0].nbytes).tolist()
+        blocks = [
+            self._submit(
+                tasks.Block,
+                start,
+                np.asarray(some.values[start:stop]),
+                some.divisors[start:stop, WEIGHT] if some.weighted else None,
+            )
+            for start, stop in itertools.pairwise(edges)
+        ]
+        found, squared = zeros((n, k), np.int32), zeros((n, k))
+        near, squared[slots] = self._rank(blocks, len(slots), k)
+        found[slots] = slots[near]
+        return found, squared
 
     def _submit(self, task: Any, *args: Any) -> Any:
         return self._client.submit(task, *args, pure=False)
@@ -118,14 +148,14 @@ class _Fit:
                 raise error
         return blocks, edges, X.shape[1]
 
-    def link(self, blocks: list[Any], n_nodes: int) -> np.ndarray:
-        """Each node's first neighbour."""
-        neighbors, distances = np.arange(n_nodes), np.full(n_nodes, np.inf)
+    def _rank(self, blocks: list[Any], n_nodes: int, k: int) -> Ranking:
+        """Each node's ``k`` nearest, of all that the tasks find."""
+        best = asking_space(Points(np.empty((n_nodes, 0)), cosine=False), k)
         plane = lines(math.isqrt(len(blocks)))
         searches = as_completed(
             [
                 self._submit(
-                    tasks.search_blocks, [blocks[at] for at in line], self._cosine, self._device
+                    tasks.search_blocks, [blocks[at] for at in line], k, self._cosine, self._device
                 )
                 for line in plane
             ],
@@ -133,12 +163,8 @@ class _Fit:
         )
         for n_done, search in enumerate(searches):
             report("neighbours", n_done, len(plane))
-            nodes, found, apart = search.result()
-            better = (apart < distances[nodes]) | (
-                (apart == distances[nodes]) & (found < neighbors[nodes])
-            )
-            neighbors[nodes[better]], distances[nodes[better]] = found[better], apart[better]
-        return neighbors
+            offer_all(best, *map(np.array, search.result()))
+        return best.ranking()
 
     def coarsen(
         self,

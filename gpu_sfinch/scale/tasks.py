@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_sfinch.errors import rows_counted_from
-from gpu_sfinch.metric import Points, centroid_points
+from gpu_sfinch.core.errors import rows_counted_from
+from gpu_sfinch.core.exact_sum import expand_groups, sum_groups
+from gpu_sfinch.core.metric import Points, centroid_points
+from gpu_sfinch.core.validation import as_points
 from gpu_sfinch.runtime.threads import on_one_thread
+from gpu_sfinch.runtime.types import NONE
 from gpu_sfinch.search.device import Device
-from gpu_sfinch.search.first_neighbors import first_neighbors
-from gpu_sfinch.update.exact_sum import expand_groups, sum_groups
-from gpu_sfinch.validation import as_points
+from gpu_sfinch.search.knn import Exact, nearest_neighbors
 
 
 class Block(NamedTuple):
@@ -29,16 +30,19 @@ def checked_block(rows: Any, first: int, cosine: bool) -> Block:
 
 
 @on_one_thread()
-def search_blocks(blocks: Sequence[Block], cosine: bool, device: Device) -> tuple[np.ndarray, ...]:
-    """The nodes of some blocks, each one's first neighbour among them, and the squared distance."""
+def search_blocks(
+    blocks: Sequence[Block], k: int, cosine: bool, device: Device
+) -> tuple[np.ndarray, ...]:
+    """For `offer_all`: each node of some blocks, its ``k`` nearest among them, and how far."""
     nodes = np.concatenate([block.first + np.arange(len(block.values)) for block in blocks])
     values = np.concatenate([block.values for block in blocks])
     if blocks[0].counts is None:
         points = as_points(values, cosine)
     else:
         points = centroid_points(values, np.concatenate([block.counts for block in blocks]), cosine)
-    neighbors, distances = first_neighbors(points, device)
-    return nodes, nodes[neighbors], distances
+    found, squared = nearest_neighbors(points, k, Exact(device))
+    nodes = nodes.astype(np.int32)
+    return nodes.repeat(k), np.where(found == NONE, NONE, nodes[found]).ravel(), squared.ravel()
 
 
 def partial_sums(

@@ -1,17 +1,15 @@
-"""Exact neighbour searches, all behind one interface.
+"""Neighbour searches, all behind one interface.
 
-`space.Space` is the interface: nodes, the queries among them, and `offer`, through which a search
-hands in its answers. `dispatch.Search` answers a space's queries on the CPU or the GPU.
+`knn.nearest_neighbors` is the way in for a table that will not change. It asks a *source*: the
+exact search, another tool (`external`), or Dask (`scale.distributed`). A stream keeps a
+`dispatch.Search` for each level. Both stand on `space.Space`, which describes the protocol::
 
-On the CPU, `cpu.CpuSearch` keeps one index for a space and replaces it when it wears out:
+    knn ----> few                        one call, for a small table
+     |
+    dispatch --+--> cpu --+--> plain     no index, for a handful of nodes
+               |          +--> tree      boxes or spheres, for few columns
+               |          +--> sketch    short integer vectors, for many
+               +--> cuda                 the same on a GPU
 
-- `plain`: no index, for a handful of nodes.
-- `tree` with `boxes`: a kd-packed tree, for few columns.
-- `tree` with `spheres`: the hierarchy's own clusters as nested hyperspheres.
-- `sketch` and `scan`: short integer vectors whose distances are lower bounds, for many columns.
-
-`cuda` is the same interface on a GPU. `first_neighbors` is the way in for a table that will not
-change; `few` answers a small one with no space, and `external` ranks another tool's candidates.
-
-An index only ever discards candidates. `metric.distance` decides.
+An index only ever discards candidates. `metric.distance` decides. `tuning` has the thresholds.
 """

@@ -1,27 +1,15 @@
 """The search on the CPU: choose an index for a space, and replace it when it wears out."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
-from gpu_sfinch.search import plain
-from gpu_sfinch.search.sketch.basis import SharedAxes
+from gpu_sfinch.search import plain, tuning
+from gpu_sfinch.search.settings import Ancestors, Settings
 from gpu_sfinch.search.sketch.index import Salvage, SketchIndex, build_sketch_index
 from gpu_sfinch.search.space import NONE, Space
 from gpu_sfinch.search.tree.index import TreeIndex
 from gpu_sfinch.search.tree.layout import MAX_WIDTH
-
-METHODS = ("auto", "spheres", "projected", "exhaustive")
-
-PLAIN_NODES = 8  # in a stream, an index repays its upkeep above this
-PLAIN_WORK = 1 << 20  # nodes squared times columns; a single search repays an index above this
-_TREE_WIDTH = 4  # up to here boxes beat sketches, whatever the data
-_BULK_TREE_WIDTH, _BULK_NODES = 6, 250_000  # and up to here, in a batch or on a level this large
-_SMALL_TREE_WIDTH, _SMALL_VALUES = 16, 8000  # or up to here, on a level of so few numbers
-
-Ancestors = Callable[[np.ndarray], Sequence[np.ndarray]]
 
 
 class Index(Protocol):
@@ -37,18 +25,6 @@ class Index(Protocol):
         """Compiled code, and its argument, that does both for a few of the space's own queries."""
 
 
-@dataclass
-class Settings:
-    """What the searches of one hierarchy have in common."""
-
-    method: str = "auto"
-    once: bool = False  # a space is searched one time only, so no index is kept
-    axes: SharedAxes = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.axes = SharedAxes(self.once)
-
-
 class CpuSearch:
     """Answers queries about one space. ``ancestors`` gives slots' clusters, finest level first."""
 
@@ -56,15 +32,15 @@ class CpuSearch:
         self, space: Space, settings: Settings, ancestors: Ancestors | None = None
     ) -> None:
         self._space, self._settings, self._ancestors = space, settings, ancestors
-        single_search = int((PLAIN_WORK / (space.points.width + 32)) ** 0.5)
-        space.plain_limit = max(PLAIN_NODES, single_search * settings.once)
+        single_search = int((tuning.PLAIN_WORK / (space.points.width + 32)) ** 0.5)
+        space.plain_limit = max(tuning.PLAIN_NODES, single_search * settings.once)
         self.forget()
 
     def forget(self) -> None:
         """Drop the index."""
         space = self._space
         space.hook, space.hook_argument = plain.hook.address, space.address
-        space.cpu_feed.enabled = False
+        space.cpu_feed.enabled = space.is_index_worn = False
         self._index: Index | None = None
 
     def run(self, askers: Space) -> None:
@@ -75,8 +51,7 @@ class CpuSearch:
             return
         try:
             index = self._index
-            # A hook that finds its index worn out clears its own address.
-            if index is None or space.hook == 0 or not index.sync():
+            if index is None or space.is_index_worn or not index.sync():
                 del index
                 index = self._rebuild()
             index.search(askers)
@@ -116,6 +91,10 @@ class CpuSearch:
         return index
 
     def _tree_width(self, n_nodes: int) -> int:
-        if n_nodes * self._space.points.width <= _SMALL_VALUES:
-            return _SMALL_TREE_WIDTH
-        return _BULK_TREE_WIDTH if self._settings.once or n_nodes > _BULK_NODES else _TREE_WIDTH
+        if n_nodes * self._space.points.width <= tuning.SMALL_VALUES:
+            return tuning.SMALL_TREE_WIDTH
+        return (
+            tuning.BULK_TREE_WIDTH
+            if self._settings.once or n_nodes > tuning.BULK_NODES
+            else tuning.TREE_WIDTH
+        )

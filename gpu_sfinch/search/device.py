@@ -6,11 +6,9 @@ import warnings
 from dataclasses import dataclass
 
 from gpu_sfinch.runtime.cuda import DeviceError
+from gpu_sfinch.search import tuning
+from gpu_sfinch.search.cuda.check import check_against_cpu
 from gpu_sfinch.search.cuda.gpu import Gpu, open_gpu
-
-# Work is counted in multiply-adds of a brute-force search.
-PROBE_WORK = 5e10  # repays importing CuPy and checking the card
-LAUNCH_WORK = 3e8  # repays a round trip to a card that is already checked
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,11 @@ class Device:
         if self.name != "auto":
             return open_gpu(self.index) if self.name == "cuda" else None
         is_probed = trusted_gpu.cache_info().currsize > 0
-        return trusted_gpu() if work >= (LAUNCH_WORK if is_probed else PROBE_WORK) else None
+        return (
+            trusted_gpu()
+            if work >= (tuning.LAUNCH_WORK if is_probed else tuning.PROBE_WORK)
+            else None
+        )
 
 
 def parse_device(name: str) -> Device:
@@ -47,8 +49,6 @@ def resolve_device(name: str) -> Device:
 @functools.cache
 def trusted_gpu() -> Gpu | None:
     """The first card, if there is one and it agrees with the CPU."""
-    from gpu_sfinch.search.cuda.check import check_against_cpu
-
     try:
         gpu = open_gpu(0)
     except DeviceError:

@@ -1,12 +1,16 @@
 """Send a space's queries to the device that should answer them."""
 
+from typing import Any
+
 import numpy as np
 
-from gpu_sfinch.metric import Points
+from gpu_sfinch.core.metric import Points
 from gpu_sfinch.runtime.cuda import DeviceError
-from gpu_sfinch.search.cpu import Ancestors, CpuSearch, Settings
-from gpu_sfinch.search.cuda.search import SPHERE_WIDTH, GpuSearch
+from gpu_sfinch.search import tuning
+from gpu_sfinch.search.cpu import CpuSearch
+from gpu_sfinch.search.cuda.search import GpuSearch
 from gpu_sfinch.search.device import Device, warn_of_fallback
+from gpu_sfinch.search.settings import Ancestors, Settings
 from gpu_sfinch.search.space import NEAREST, RESTING, Space, ask_all
 
 
@@ -31,7 +35,7 @@ class Search:
     def _run_on_gpu(self, askers: Space) -> bool:
         width = self.space.points.width
         # With few columns the CPU's tree does next to none of a brute-force search's work.
-        work = askers.n_queries * self.space.n_present * width * (width > SPHERE_WIDTH)
+        work = askers.n_queries * self.space.n_present * width * (width > tuning.SPHERE_WIDTH)
         gpu = self._device.gpu_for(work)
         if gpu is None:
             return False
@@ -52,12 +56,13 @@ class Search:
             if search:
                 search.forget()
 
-    def nearest(self, points: Points, k: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """The slots of the ``k`` nodes nearest to each point, and their squared distances."""
-        askers = Space(points, k)
-        ask_all(askers, np.arange(len(points.values)), NEAREST)
+    def nearest(
+        self, points: Points, k: int = 1, within: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The `Space.ranking` of some points from outside."""
+        askers = asking_space(points, k, within)
         self.run(askers)
-        return _answers(askers)
+        return askers.ranking()
 
 
 def resting_space(points: Points) -> Space:
@@ -67,17 +72,12 @@ def resting_space(points: Points) -> Space:
     return space
 
 
-def nearest_neighbors(points: Points, k: int, device: Device) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's ``k`` nearest others, and the squared distances. Ties go to the lowest row."""
+def asking_space(
+    points: Points, k: int, within: Any = None, slots: np.ndarray | None = None
+) -> Space:
+    """A space in which these slots, or all, are nodes and queries. See `Space.confine`."""
     space = Space(points, k)
-    ask_all(space, np.arange(len(points.values)), NEAREST)
-    Search(space, Settings(once=True), device).run()
-    return _answers(space)
-
-
-def _answers(askers: Space) -> tuple[np.ndarray, np.ndarray]:
-    if askers.k > 1:
-        return askers.ranked_slots, askers.ranked_distances
-    return askers.nodes["neighbor"][:, np.newaxis].copy(), askers.nodes["distance"][
-        :, np.newaxis
-    ].copy()
+    ask_all(space, np.arange(len(points.values)) if slots is None else slots, NEAREST)
+    if within is not None:
+        space.confine(within)
+    return space

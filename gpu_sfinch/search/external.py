@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.metric import Points, distance
-from gpu_sfinch.runtime.jit import entry
+from gpu_sfinch.core.metric import Points, squared_distances
 from gpu_sfinch.runtime.threads import run_chunks
-from gpu_sfinch.runtime.types import FloatTable, Int32Table
-from gpu_sfinch.search.cpu import Settings
 from gpu_sfinch.search.device import Device
-from gpu_sfinch.search.dispatch import Search, resting_space
-from gpu_sfinch.search.space import NONE
+from gpu_sfinch.search.dispatch import Search, asking_space, resting_space
+from gpu_sfinch.search.knn import Exact, Ranking
+from gpu_sfinch.search.settings import Settings
+from gpu_sfinch.search.space import NONE, offer_all, settle_pairs
 
+EXACT_UP_TO = 20_000  # clusters; so few are searched exactly sooner than an index is trained
 _SPARE = 4  # candidates beyond k, because float32 misorders near ties
 _CHUNK_VALUES = 1 << 20
 _SAMPLE_ROWS = 1024
@@ -67,17 +67,34 @@ def candidates(neighbors: Any, points: Points, k: int) -> np.ndarray:
     return np.ascontiguousarray(np.where(is_other, found, NONE), np.int32)
 
 
-def external_neighbors(
-    neighbors: Any, points: Points, k: int, device: Device
-) -> tuple[np.ndarray, np.ndarray]:
-    """As `dispatch.nearest_neighbors`, among the candidates that ``neighbors`` proposes.
+class Proposed:
+    """A source of neighbours that ranks what ``tool`` proposes. It is not exact."""
 
-    A point that gets fewer than ``k`` is searched exactly.
-    """
-    found = np.sort(candidates(neighbors, points, k), axis=1)
+    is_exact = False
+
+    def __init__(self, tool: Any, device: Device, points: Points) -> None:
+        check_neighbors(tool, points)
+        self._tool, self.device, self._exact = tool, device, Exact(device)
+
+    def search(self, points: Points, slots: np.ndarray, k: int, within: Any) -> Ranking:
+        if points.weighted and len(slots) <= EXACT_UP_TO:
+            return self._exact.search(points, slots, k, within)
+        found = _ranked(self._tool, points.take(slots), k, self.device)
+        space = asking_space(points, k, within, slots)
+        owners = slots.repeat(k).astype(np.int32)
+        if k == 1:  # both ways, so that the only cycles of links are mutual pairs
+            settle_pairs(space, owners, slots[found[0].ravel()].astype(np.int32))
+        else:
+            offer_all(space, owners, slots[found[0]].astype(np.int32).ravel(), found[1].ravel())
+        return space.ranking()
+
+
+def _ranked(tool: Any, points: Points, k: int, device: Device) -> Ranking:
+    """The nearest of each point's candidates. One with fewer than ``k`` is searched exactly."""
+    found = np.sort(candidates(tool, points, k), axis=1)
     found[:, 1:][found[:, 1:] == found[:, :-1]] = NONE
-    squared = np.empty(found.shape)
-    run_chunks(lambda start, stop: _measure(points, found, squared, start, stop), len(found), 1024)
+    owners = np.arange(len(found)).repeat(found.shape[1])
+    squared = squared_distances(points, owners, found.ravel()).reshape(found.shape)
     best = np.argsort(squared, axis=1, kind="stable")[:, :k]
     found, squared = np.take_along_axis(found, best, 1), np.take_along_axis(squared, best, 1)
     short = np.flatnonzero(found[:, -1] == NONE)
@@ -88,13 +105,6 @@ def external_neighbors(
         found[short] = np.take_along_axis(near, others, 1)
         squared[short] = np.take_along_axis(apart, others, 1)
     return found, squared
-
-
-@entry
-def _measure(points: Points, found: Int32Table, out: FloatTable, start: int, stop: int) -> None:
-    for point in range(start, stop):
-        for at, other in enumerate(found[point]):
-            out[point, at] = np.inf if other == NONE else distance(points, point, points, other)
 
 
 def _float32_table(points: Points) -> np.ndarray:

@@ -7,18 +7,17 @@ rounded point, and only those within that are measured.
 
 import numpy as np
 
-from gpu_sfinch.metric import CHUNK, Points, distance, read_point
+from gpu_sfinch.core.metric import CHUNK, Points, distance, read_point
 from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.intrinsics import lowest_bit
 from gpu_sfinch.runtime.jit import allocating_entry, compiled
 from gpu_sfinch.runtime.types import Floats, FloatTable, Int16Table, Int32Cube, Int32s, Int32Table
+from gpu_sfinch.search import tuning
 from gpu_sfinch.search.device import Device
 from gpu_sfinch.search.sketch.basis import PANEL, RADIUS, rounding_margin
 from gpu_sfinch.search.sketch.layout import EVERYTHING
 from gpu_sfinch.search.sketch.products import dot_four
 
-FEW_WORK = 1 << 30  # points squared times columns; an index repays its building above this
-_FEW_VALUES = 1 << 20
 _SMALLEST_RADIUS = 1e-130  # so that what underflows in a distance is far below one step
 _ROWS = 4  # that share one pass over the panels
 
@@ -26,7 +25,9 @@ _ROWS = 4  # that share one pass over the panels
 def are_few(points: Points, device: Device) -> bool:
     """Whether `all_first_neighbors` would beat an index, and no card was asked for by name."""
     count, width = points.values.shape
-    is_small = count * count * (width + 64) <= FEW_WORK and count * width <= _FEW_VALUES
+    is_small = (
+        count * count * (width + 64) <= tuning.FEW_WORK and count * width <= tuning.FEW_VALUES
+    )
     return count == 1 or (is_small and device.name != "cuda")
 
 

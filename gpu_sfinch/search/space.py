@@ -1,26 +1,54 @@
 """The interface between the hierarchy and every search.
 
-The owner of a `Space` says which nodes exist (`put`, `withdraw`) and which need an answer (`ask`).
-A search then `offer`s candidates until every query has its first neighbours, and every node that
-a `BOTH` query is now nearest to has been offered that query. The owner reads the result from the
-nodes listed in ``queries`` and ``improved``, and calls `close_queries`.
+A `Space` holds *nodes*, each a point in a numbered *slot*, and each node's nearest others so far.
+Its owner and a search take turns::
+
+    owner                          Space                           search
+    put, withdraw  ------------->  nodes; a feed of changes  --->  brings its index up to date
+    ask  ----------------------->  queries  -------------------->  rules candidates out
+                                   neighbor, distance  <---------  offer: those that are left
+    reads `queries`, `improved` <-
+    close_queries  ------------->  every node rests again
+
+A search must offer each query every node that could be among its ``k`` nearest. It must also offer
+a `BOTH` query to each resting node whose `reach` it is within: these are its *reverse* neighbours.
+It may offer more, in any order and from any thread, because `offer` keeps the best by distance and
+then by key. So no search can change a result, only its speed.
+
+A node's role is `RESTING` between searches. `ask` makes it `NEAREST` or `BOTH`, which `is_open`
+tells. An index that answers it early marks it `ANSWERED`, and a resting node that takes an offer
+becomes `IMPROVED`.
+
+Compiled code calls `search_inline`, which runs the index's *hook*. If there is none, or it
+declines, the owner returns to Python and calls `dispatch.Search.run`.
 """
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
+from numba.extending import register_jitable
 
-from gpu_sfinch.metric import Points, distance
+from gpu_sfinch.core.metric import Points, distance
 from gpu_sfinch.runtime.intrinsics import address_of, atomic_add, call, try_lock, unlock
 from gpu_sfinch.runtime.jit import compiled, entry, inlined
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.structs import Struct, grown
-from gpu_sfinch.runtime.types import Bytes, FloatTable, Int32Table, Int64s, Slots, record, records
-
-NONE = -1
+from gpu_sfinch.runtime.types import NONE as NONE
+from gpu_sfinch.runtime.types import (
+    Bytes,
+    Floats,
+    FloatTable,
+    Int32Table,
+    Int64s,
+    Slots,
+    record,
+    records,
+)
 
 # A node's role in the open search. ANSWERED is a query that an index has finished with early.
 RESTING, IMPROVED, ANSWERED, NEAREST, BOTH = range(5)
+
+NO_HOOK = 0
 
 # What happened to a node since an index last read its feed. Bits.
 MOVED, REMOVED, REACH = 1, 2, 4
@@ -77,8 +105,10 @@ class Space(Struct):
     counts: Int64s  # by PURPOSES
     cpu_feed: Feed
     gpu_feed: Feed
-    hook: int  # address of compiled code that may answer the queries, or 0
+    hook: int  # address of compiled code that may answer the queries, or NO_HOOK
     hook_argument: int
+    is_index_worn: bool  # the hook found that its index must be built anew
+    expected_distance: float  # squared, of outside queries' answers; 0 if it is like the nodes' own
     plain_limit: int  # up to this size, no index is worth its upkeep
 
     def __init__(self, points: Points, k: int = 1) -> None:
@@ -90,8 +120,8 @@ class Space(Struct):
         self.n_improved, self.counts = np.zeros(1, np.int64), np.zeros(N_PURPOSES, np.int64)
         self.cpu_feed, self.gpu_feed = Feed(), Feed()
         if k > 1:
-            self.ranked_slots = np.empty((capacity, k), np.int32)
-            self.ranked_distances = np.empty((capacity, k))
+            self.ranked_slots = zeros((capacity, k), np.int32)
+            self.ranked_distances = zeros((capacity, k))
 
     def grow(self, capacity: int) -> None:
         """Make room for ``capacity`` slots, between searches. For k = 1 only."""
@@ -106,8 +136,26 @@ class Space(Struct):
         self.nodes[: self.size] = 0
         self.n_present = self.n_queries = self.n_improved[0] = 0
 
+    def ranking(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each node's ``k`` neighbours, nearest first, and their squared distances."""
+        if self.k > 1:
+            return self.ranked_slots, self.ranked_distances
+        return self.nodes["neighbor"][:, None].copy(), self.nodes["distance"][:, None].copy()
+
+    def confine(self, within: Any) -> None:
+        """Have the open queries look only this far: one squared distance, or one for each node."""
+        self.nodes["distance"] = np.nextafter(within, np.inf)  # so that no tie with it matters
+        if self.k > 1:
+            self.ranked_distances[...] = self.nodes["distance"][:, None]
+
     def present_slots(self) -> np.ndarray:
         return np.flatnonzero(self.nodes["present"][: self.size]).astype(np.int32)
+
+
+@register_jitable
+def is_open(role: Any) -> Any:
+    """Whether a node with this role, or each of an array of them, still waits for its answer."""
+    return role >= NEAREST
 
 
 @inlined
@@ -229,6 +277,14 @@ def settle_pairs(space: Space, slots: Slots, targets: Slots) -> None:
             settle(space, slot, space, target, True)
 
 
+@entry
+def offer_all(space: Space, slots: Slots, candidates: Slots, distances: Floats) -> None:
+    """Hand in distances that were measured elsewhere. A candidate may be `NONE`."""
+    for at in range(len(slots)):
+        if candidates[at] != NONE:
+            offer(space, slots[at], space, candidates[at], distances[at])
+
+
 @compiled
 def add_counts(space: Space, counts: Int64s) -> None:
     """Move one thread's counts to the space's."""
@@ -247,7 +303,7 @@ def own_slot(askers: Space, query: int, space: Space) -> int:
 def reach(space: Space, slot: int) -> float:
     """The squared distance within which a node wants reverse offers; a query finds its own."""
     node = space.nodes[slot]
-    return -1.0 if node.role >= NEAREST else node.distance
+    return -1.0 if is_open(node.role) else node.distance
 
 
 @compiled
@@ -255,7 +311,8 @@ def search_inline(space: Space) -> bool:
     """Answer the queries without returning to Python, if the present index will."""
     if space.n_queries == 0 or space.n_present < 2:
         return True
-    return space.hook != 0 and call(space.hook, space.hook_argument)
+    is_usable = space.hook != NO_HOOK and not space.is_index_worn
+    return is_usable and call(space.hook, space.hook_argument)
 
 
 @entry

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.metric import STORAGE, Points
-from gpu_sfinch.search.cpu import Settings
+from gpu_sfinch.core.metric import STORAGE, Points
+from gpu_sfinch.core.validation import MAX_COLUMNS, as_points, check_integer
 from gpu_sfinch.search.device import Device
+from gpu_sfinch.search.settings import Settings
 from gpu_sfinch.store.container import Selection
 from gpu_sfinch.update.engine import Engine, Skeleton
 from gpu_sfinch.update.lineage import EVENT, KINDS
-from gpu_sfinch.validation import MAX_COLUMNS, as_points, check_integer
 
 _EVENT_COLUMNS = ("step", "level", "kind", "cluster", "other")
 _LARGEST_ID = 2**62

@@ -6,7 +6,17 @@ run in that order; the middle one, which is most of the work, may be shared amon
 
 import numpy as np
 
-from gpu_sfinch.metric import weigh
+from gpu_sfinch.core.exact_sum import (
+    CHUNK_VALUES,
+    FEW_SLOTS,
+    Accumulators,
+    clear_scratch,
+    keep_scratch,
+    round_terms,
+    sum_into_scratch,
+    sum_slots,
+)
+from gpu_sfinch.core.metric import weigh
 from gpu_sfinch.runtime.intrinsics import stack_array
 from gpu_sfinch.runtime.jit import compiled, entry, inlined
 from gpu_sfinch.runtime.threads import run_chunks
@@ -17,16 +27,6 @@ from gpu_sfinch.update.children import (
     heap_delete,
     heap_insert,
     list_children,
-)
-from gpu_sfinch.update.exact_sum import (
-    CHUNK_VALUES,
-    FEW_SLOTS,
-    Accumulators,
-    clear_scratch,
-    keep_scratch,
-    round_terms,
-    sum_into_scratch,
-    sum_slots,
 )
 from gpu_sfinch.update.level import FREE, Level, Node, destroy
 

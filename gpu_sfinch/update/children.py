@@ -3,10 +3,10 @@
 They form a pairing heap, so that a cluster of any size knows its key when its oldest row leaves.
 """
 
+from gpu_sfinch.core.exact_sum import accumulate, release
 from gpu_sfinch.runtime.jit import compiled
 from gpu_sfinch.runtime.types import Slots
 from gpu_sfinch.search.space import NONE
-from gpu_sfinch.update.exact_sum import accumulate, release
 from gpu_sfinch.update.level import Level, Node, edit
 
 

@@ -5,17 +5,17 @@ from functools import partial
 
 import numpy as np
 
+from gpu_sfinch.core.exact_sum import Accumulators
+from gpu_sfinch.core.metric import Points
 from gpu_sfinch.hierarchy import Partition
-from gpu_sfinch.metric import Points
 from gpu_sfinch.runtime.jit import unchecked
 from gpu_sfinch.runtime.memory import take, zeros
-from gpu_sfinch.search.cpu import Settings
 from gpu_sfinch.search.device import Device
 from gpu_sfinch.search.dispatch import Search
+from gpu_sfinch.search.settings import Settings
 from gpu_sfinch.search.space import NONE, settle_pairs
 from gpu_sfinch.update import steps
 from gpu_sfinch.update.centroids import sum_small_on_all_cores
-from gpu_sfinch.update.exact_sum import Accumulators
 from gpu_sfinch.update.level import Level, roomy
 from gpu_sfinch.update.lineage import Lineage
 from gpu_sfinch.update.rows import Rows

@@ -9,13 +9,13 @@ from typing import Annotated, Any
 import numba
 import numpy as np
 
-from gpu_sfinch.metric import Points
+from gpu_sfinch.core.exact_sum import Accumulators
+from gpu_sfinch.core.metric import Points
 from gpu_sfinch.runtime.jit import compiled, inlined
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.structs import Struct, grown
 from gpu_sfinch.runtime.types import Slots, record, records
 from gpu_sfinch.search.space import NONE, Space
-from gpu_sfinch.update.exact_sum import Accumulators
 
 # A twin is a row whose point an older row, its head, has too. It is in its head's cluster, and
 # takes no part in the search or the graph.

@@ -1,6 +1,6 @@
 """The first-neighbour graph of a level: what to ask the search, and what to do with its answers."""
 
-from gpu_sfinch.metric import distance
+from gpu_sfinch.core.metric import distance
 from gpu_sfinch.runtime.jit import compiled, inlined
 from gpu_sfinch.search.space import (
     BOTH,

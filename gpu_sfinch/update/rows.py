@@ -4,15 +4,15 @@ from weakref import WeakSet
 
 import numpy as np
 
-from gpu_sfinch.copies import PointSet, hash_point
-from gpu_sfinch.metric import NORM, STORAGE, WEIGHT, Points, value_at
+from gpu_sfinch.core.copies import PointSet, hash_point
+from gpu_sfinch.core.metric import NORM, STORAGE, WEIGHT, Points, value_at
+from gpu_sfinch.core.validation import MAX_ROWS
 from gpu_sfinch.runtime.jit import compiled, entry, inlined
 from gpu_sfinch.runtime.structs import Struct
 from gpu_sfinch.runtime.types import Int64s, Slots
 from gpu_sfinch.search.space import NONE
 from gpu_sfinch.update import twins
 from gpu_sfinch.update.level import FREE, Level, create, destroy, has_room, take_slot
-from gpu_sfinch.validation import MAX_ROWS
 
 NO_WINDOW = 2 * MAX_ROWS
 

@@ -4,7 +4,7 @@ The oldest is the head, and stands for the group in the search and the graph. A 
 heads finds a row's group. Any number of copies then costs the same as one, to add or to remove.
 """
 
-from gpu_sfinch.copies import PointSet, enter, find, find_or_enter, strike
+from gpu_sfinch.core.copies import PointSet, enter, find, find_or_enter, strike
 from gpu_sfinch.runtime.jit import compiled, entry
 from gpu_sfinch.search.space import NONE
 from gpu_sfinch.update.children import attach, detach

@@ -119,7 +119,8 @@ def test_a_row_that_cannot_be_clustered_is_named_by_its_line(refused, monkeypatc
         ("--clusters 0", "above 0"),
         ("--metric manhattan", "invalid choice"),
         ("--alpha -2", "need --linkage conductance"),
-        ("--linkage frechet --memory 1GB", "need --linkage centroid"),
+        ("--linkage frechet --prune-links", "cannot be used with"),
+        ("--duplicates -1", "0 or more"),
         ("--columns 9", "no column is called 9"),
     ],
 )
@@ -179,9 +180,7 @@ def test_memory_and_scheduler_change_no_label(sfinch, refused):
     assert np.array_equal(np.load("workers.npy"), finch(X))
 
 
-@pytest.mark.parametrize(
-    "options", ["--memory lots", "--alpha 0", "--linkage frechet --memory 1GB"]
-)
+@pytest.mark.parametrize("options", ["--memory lots", "--alpha 0", "--linkage frechet --times t"])
 def test_a_mistake_in_the_options_is_found_before_the_file_is_read(sfinch, options):
     status, _, err = sfinch(f"fit absent.csv {options}")
     assert status == 2 and options.split()[0] in err
@@ -241,3 +240,25 @@ def test_a_dominant_column_is_named_and_can_be_scaled(sfinch, method, scaler):
     assert "column 2 (b) holds 100% of the variance; --scale" in sfinch("fit t.csv").out
     assert "variance" not in sfinch(f"fit t.csv --scale {method} -o out.npy").out
     assert np.array_equal(np.load("out.npy"), finch(scaler().fit_transform(rows)))
+
+
+@pytest.mark.parametrize("stamp", [str, lambda at: f"2024-01-01T00:{at:02}:00+01:00"])
+def test_times_come_from_a_column(sfinch, refused, stamp):
+    times = np.random.default_rng(1).permutation(60)
+    lines = [
+        f"{stamp(at)},{x!r},{y!r}\n" for at, (x, y) in zip(times, X[:, :2].tolist(), strict=True)
+    ]
+    Path("t.csv").write_text("".join(["when,x,y\n", *lines]))
+    assert "2 columns (x, y)" in sfinch("fit t.csv --times when -o out.npy").out
+    assert np.array_equal(np.load("out.npy"), gs.cluster(X[:, :2], times=times).labels)
+    Path("t.csv").write_text("".join(["when,x,y\n", *lines, "noon,1,2\n"]))
+    assert "line 62 has the time 'noon'" in refused("fit t.csv --times when")
+
+
+def test_duplicates_are_labelled_and_counted(sfinch):
+    Path("t.csv").write_text("x\n0\n9\n0.5\n9\n20\n")
+    assert "2 rows within 0.5 of others can go" in sfinch("fit t.csv --duplicates 0.5 -o o.csv").out
+    assert Path("o.csv").read_text().split() == [
+        "duplicate_set,is_repeat",
+        *["0,0", "1,0", "0,1", "1,1", "2,0"],
+    ]

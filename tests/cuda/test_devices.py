@@ -6,9 +6,9 @@ import sys
 import pytest
 
 import gpu_sfinch as gs
-from gpu_sfinch.search import device
+from gpu_sfinch.search import tuning
 from gpu_sfinch.search.cuda import gpu as launcher
-from gpu_sfinch.search.cuda.doctor import diagnose
+from gpu_sfinch.search.doctor import diagnose
 from tests import oracle
 from tests.cuda import stand_in
 from tests.samples import blobs, sample
@@ -26,8 +26,8 @@ def on_auto(rows):
 
 @pytest.fixture
 def low_thresholds(monkeypatch):
-    monkeypatch.setattr(device, "PROBE_WORK", 1e5)
-    monkeypatch.setattr(device, "LAUNCH_WORK", 3e4)
+    monkeypatch.setattr(tuning, "PROBE_WORK", 1e5)
+    monkeypatch.setattr(tuning, "LAUNCH_WORK", 3e4)
 
 
 @pytest.fixture

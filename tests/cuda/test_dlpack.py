@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import gpu_sfinch as gs
+from gpu_sfinch.core.validation import as_table
 from gpu_sfinch.search.cuda.gpu import open_gpu
-from gpu_sfinch.validation import as_table
 from tests import oracle
 from tests.cuda.test_memory import traffic_of
 from tests.samples import blobs, sample

@@ -6,11 +6,12 @@ from hypothesis import settings
 from hypothesis.stateful import run_state_machine_as_test
 
 import gpu_sfinch as gs
-from gpu_sfinch.search.cpu import Settings
+from gpu_sfinch.core.validation import as_points
 from gpu_sfinch.search.device import Device
-from gpu_sfinch.search.dispatch import Search, nearest_neighbors
+from gpu_sfinch.search.dispatch import Search
+from gpu_sfinch.search.knn import Exact, nearest_neighbors
+from gpu_sfinch.search.settings import Settings
 from gpu_sfinch.search.space import NEAREST, RESTING, Space, ask_all
-from gpu_sfinch.validation import as_points
 from tests import oracle
 from tests.samples import KINDS, METRICS, SEARCHES, blobs, gaussian, sample, tied_fractions
 from tests.test_exactness import assert_same
@@ -71,7 +72,7 @@ def test_float32_subnormals_are_not_zero(search, gpu):
 @pytest.mark.parametrize("width", [2, 20])
 def test_k_neighbors(kind, width, gpu):
     X = sample(kind, 200, width)
-    assert_ranked(*nearest_neighbors(as_points(X, False), 7, CUDA), oracle.distances(X))
+    assert_ranked(*nearest_neighbors(as_points(X, False), 7, Exact(CUDA)), oracle.distances(X))
 
 
 @pytest.mark.parametrize("k", [1, 2])
@@ -129,3 +130,16 @@ def test_filters_leave_few_pairs_to_settle(search, kind, width, n, gpu, eager_in
     counts = assert_first_neighbors(sample(kind, n, width), search).counts
     assert n <= counts[0] < 30 * n
     assert n < counts[-1] <= (400 * n if search == "spheres" else n * n)
+
+
+@pytest.mark.parametrize("width", [3, 40])
+def test_searches_within_a_distance(width, gpu):
+    X = np.random.default_rng(0).normal(size=(30, width)).repeat(7, axis=0)
+    X += np.random.default_rng(1).normal(0, 0.1, X.shape)
+    for fit in (
+        lambda device: gs.duplicates(X, 0.14 * width**0.5, device=device),
+        lambda device: gs.cluster(X, device=device, times=np.arange(len(X)) * 11 % 210).labels,
+    ):
+        launches = gpu.traffic.launches
+        np.testing.assert_array_equal(fit("cuda"), fit("cpu"))
+        assert gpu.traffic.launches > launches

@@ -3,9 +3,9 @@ import pytest
 from scipy import sparse
 
 from gpu_sfinch import geodesic
-from gpu_sfinch.geodesic import joining, many_sources
+from gpu_sfinch.geodesic import many_sources
 from gpu_sfinch.runtime.cuda import DeviceError
-from gpu_sfinch.search import device
+from gpu_sfinch.search import device, tuning
 from tests import samples
 
 X = samples.sample(samples.gaussian, 300, 3)
@@ -54,7 +54,7 @@ def test_frechet_clusters_are_the_cpus(gpu):
 
 
 def test_the_hierarchy_is_the_cpus(gpu, monkeypatch):
-    monkeypatch.setattr(joining, "_FEW_POINTS", 100)
+    monkeypatch.setattr(tuning, "FEW_TO_JOIN", 100)
     found, expected = (geodesic.cluster(X, n_neighbors=2, device=on) for on in ("cuda", "cpu"))
     np.testing.assert_array_equal(found.labels, expected.labels)
 

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from gpu_sfinch.search.cpu import Settings
+from gpu_sfinch.core.validation import as_points
 from gpu_sfinch.search.cuda import sketches
 from gpu_sfinch.search.cuda.table import Table
 from gpu_sfinch.search.device import Device
 from gpu_sfinch.search.dispatch import Search, resting_space
+from gpu_sfinch.search.settings import Settings
 from gpu_sfinch.search.sketch.basis import RADIUS, Basis
 from gpu_sfinch.search.space import BOTH, NEAREST, RESTING, Space, ask_all
-from gpu_sfinch.validation import as_points
 from tests import oracle
 from tests.cuda import stand_in
 from tests.cuda.test_exactness import assert_first_neighbors

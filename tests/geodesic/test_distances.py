@@ -9,7 +9,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
 from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
-from gpu_sfinch.geodesic import AlphaGraph, checks, joining, sweeps
+from gpu_sfinch.geodesic import AlphaGraph, sweeps
+from gpu_sfinch.search import tuning
 from tests import samples
 from tests.geodesic import oracle
 
@@ -151,7 +152,7 @@ def test_cosine_measures_the_normalised_rows():
 @pytest.mark.parametrize("width", [2, 20])
 @pytest.mark.parametrize("kind", [samples.blobs, samples.lattice])
 def test_parts_are_joined_by_their_shortest_edges(monkeypatch, kind, width, few):
-    monkeypatch.setattr(joining, "_FEW_POINTS", few)
+    monkeypatch.setattr(tuning, "FEW_TO_JOIN", few)
     rows = np.random.default_rng(0).permutation(np.unique(samples.sample(kind, 150, width), axis=0))
     expected = oracle.edge_list(np.isfinite(oracle.graph_lengths(rows, 1)))
     np.testing.assert_array_equal(AlphaGraph(rows, 1, 1).geodesic_edges(), expected)
@@ -183,7 +184,7 @@ def test_another_tool_can_find_the_neighbors(tool):
 
 
 def test_what_cannot_fit_is_refused_with_its_size(monkeypatch):
-    monkeypatch.setattr(checks, "memory_limit", lambda: 1e9)
+    monkeypatch.setattr("gpu_sfinch.runtime.memory.memory_limit", lambda: 1e9)
     rows = samples.sample(samples.gaussian, 20_000, 2)
     graph = AlphaGraph(rows)
     with pytest.raises(MemoryError, match=r"3\.2 GB.*sources="):

@@ -5,7 +5,6 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import NearestNeighbors
 
 import gpu_sfinch as gs
-from gpu_sfinch.scale import approximate
 from gpu_sfinch.search import external
 from tests import oracle
 from tests.samples import METRICS, blobs, sample
@@ -16,7 +15,7 @@ from tests.samples import METRICS, blobs, sample
     "tool", [NearestNeighbors, lambda: faiss.IndexFlatL2(12)], ids=["sklearn", "faiss"]
 )
 def test_an_exact_tool_gives_the_exact_result_on_every_level(tool, metric, monkeypatch):
-    monkeypatch.setattr(approximate, "EXACT_UP_TO", 0)
+    monkeypatch.setattr(external, "EXACT_UP_TO", 0)
     X = sample(blobs, 600, 12)
     X[100:130] = X[0]
     hierarchy = gs.cluster(X, metric, neighbors=tool())

@@ -120,3 +120,22 @@ def test_an_unreachable_scheduler():
             connect(address, 0.5),
         ):
             pass
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda X, **options: gs.cluster(X, "cosine", prune_links=True, **options).labels,
+        lambda X, **options: gs.cluster(X, times=np.arange(len(X)), **options).labels,
+        lambda X, **options: gs.geodesic.cluster(X, **options).labels,
+        lambda X, **options: gs.nearest_neighbors(X, 80, **options).indices,
+        lambda X, **options: gs.duplicates(X, 0.2, **options),
+    ],
+    ids=["pruned", "timed", "geodesic", "neighbors", "duplicates"],
+)
+def test_every_linkage_takes_a_client_and_a_budget(client, fit):
+    X = sample(tied_fractions, 600, 4)
+    X[500:] = X[:100]
+    n_tasks = client.cluster.scheduler.n_tasks
+    np.testing.assert_array_equal(fit(X, client=client, memory="20MB"), fit(X))
+    assert client.cluster.scheduler.n_tasks > n_tasks

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 from sklearn.neighbors import NearestNeighbors
 
-from gpu_sfinch.metric import centroid_points
+from gpu_sfinch.core.metric import centroid_points
+from gpu_sfinch.core.validation import as_points
 from gpu_sfinch.search.device import resolve_device
-from gpu_sfinch.search.dispatch import nearest_neighbors
-from gpu_sfinch.search.external import candidates, external_neighbors
-from gpu_sfinch.validation import as_points
+from gpu_sfinch.search.external import Proposed, candidates
+from gpu_sfinch.search.knn import Exact, nearest_neighbors
 
 CPU = resolve_device("cpu")
 X = np.random.default_rng(0).normal(size=(700, 20))
@@ -15,7 +15,9 @@ EXACT_TOOLS = [NearestNeighbors(), faiss.IndexFlatL2(20)]
 
 
 def assert_exact(tool, points, k=3):
-    found, expected = external_neighbors(tool, points, k, CPU), nearest_neighbors(points, k, CPU)
+    found, expected = (
+        nearest_neighbors(points, k, one) for one in (Proposed(tool, CPU, points), Exact(CPU))
+    )
     np.testing.assert_array_equal(found[0], expected[0])
     np.testing.assert_array_equal(found[1], expected[1])
 
@@ -27,7 +29,8 @@ def test_an_exact_tool_gives_the_engines_neighbors(tool, rows):
 
 
 @pytest.mark.parametrize("tool", [NearestNeighbors(metric="cosine"), faiss.IndexFlatIP(20)])
-def test_cosine_tools_search_centroids(tool):
+def test_cosine_tools_search_centroids(tool, monkeypatch):
+    monkeypatch.setattr("gpu_sfinch.search.external.EXACT_UP_TO", 0)
     assert_exact(tool, centroid_points(X + 1, np.arange(1, len(X) + 1), cosine=True))
 
 

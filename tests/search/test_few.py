@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from gpu_sfinch.core.validation import as_points
 from gpu_sfinch.search import few
 from gpu_sfinch.search.sketch.basis import RADIUS
-from gpu_sfinch.validation import as_points
 from tests import oracle
 from tests.samples import KINDS, METRICS, gaussian, sample
 

@@ -3,15 +3,16 @@
 import numpy as np
 import pytest
 
-from gpu_sfinch.search.cpu import CpuSearch, Settings
+from gpu_sfinch.core.validation import as_points
+from gpu_sfinch.search.cpu import CpuSearch
 from gpu_sfinch.search.device import resolve_device
-from gpu_sfinch.search.dispatch import nearest_neighbors
 from gpu_sfinch.search.kd_order import kd_order
+from gpu_sfinch.search.knn import Exact, nearest_neighbors
+from gpu_sfinch.search.settings import Settings
 from gpu_sfinch.search.sketch import encode
 from gpu_sfinch.search.sketch.basis import RADIUS, Basis
 from gpu_sfinch.search.sketch.index import SketchIndex
 from gpu_sfinch.search.space import BOTH, NEAREST, RESTING, Space, ask_all
-from gpu_sfinch.validation import as_points
 from tests import oracle
 from tests.samples import KINDS, SEARCHES, sample
 
@@ -110,7 +111,7 @@ def test_neighbours_and_reverse_neighbours_through_brief_sketches(kind, n_querie
 @pytest.mark.parametrize("kind", KINDS)
 def test_k_neighbours_with_ties(kind, width, eager_indexes):
     X = sample(kind, 700, width)
-    slots, distances = nearest_neighbors(as_points(X, False), 7, resolve_device("cpu"))
+    slots, distances = nearest_neighbors(as_points(X, False), 7, Exact(resolve_device("cpu")))
     table = oracle.distances(X)
     np.testing.assert_array_equal(slots, np.argsort(table, axis=1, kind="stable")[:, :7])
     np.testing.assert_array_equal(distances, np.sort(table, axis=1)[:, :7])

@@ -3,5 +3,5 @@
 - `source` reads the kernels, and `gpu.Gpu` launches them and moves arrays.
 - `table.Table` is the device's copy of some nodes, and `queries.answer` one round trip to it.
 - `spheres` and `sketches` are the two filters, for few columns and for many.
-- `search.GpuSearch` puts those together; `check` and `doctor` compare it with the CPU.
+- `search.GpuSearch` puts those together; `check` compares it with the CPU.
 """

@@ -1,14 +1,16 @@
 """A short comparison of a card with the CPU."""
 
+from functools import partial
+
 import numpy as np
 
+from gpu_sfinch.core.validation import as_points
 from gpu_sfinch.runtime.cuda import DeviceError, explained
-from gpu_sfinch.search.cpu import Settings
+from gpu_sfinch.search.cpu import CpuSearch
 from gpu_sfinch.search.cuda.gpu import Gpu
-from gpu_sfinch.search.device import Device
-from gpu_sfinch.search.dispatch import Search
+from gpu_sfinch.search.cuda.search import GpuSearch
+from gpu_sfinch.search.settings import Settings
 from gpu_sfinch.search.space import NEAREST, Space, ask_all
-from gpu_sfinch.validation import as_points
 
 _ROWS = 150
 
@@ -24,11 +26,11 @@ def check_against_cpu(gpu: Gpu) -> None:
         ("exhaustive", near.astype(np.float32), False),
     ):
         found = []
-        for device in (Device("cpu"), Device("cuda", gpu.index)):
+        for search in (CpuSearch, partial(GpuSearch, gpu)):
             space = Space(as_points(rows, cosine))
             ask_all(space, np.arange(_ROWS), NEAREST)
-            with explained(whatever=device.name == "cuda"):
-                Search(space, Settings(method, once=True), device).run()
+            with explained(whatever=search is not CpuSearch):
+                search(space, Settings(method, once=True)).run(space)
             found.append(space.nodes[["neighbor", "distance"]].tolist())
         if found[0] != found[1]:
             raise DeviceError(

@@ -6,15 +6,15 @@ from contextlib import suppress
 import numpy as np
 
 from gpu_sfinch.runtime.progress import report
-from gpu_sfinch.search.cpu import Ancestors, Settings
+from gpu_sfinch.search import tuning
 from gpu_sfinch.search.cuda.gpu import Gpu, blocks_for
 from gpu_sfinch.search.cuda.queries import Filter, answer
 from gpu_sfinch.search.cuda.sketches import TILE, SketchFilter
 from gpu_sfinch.search.cuda.spheres import SphereFilter
 from gpu_sfinch.search.cuda.table import Table
+from gpu_sfinch.search.settings import Ancestors, Settings
 from gpu_sfinch.search.space import MOVED, Space
 
-SPHERE_WIDTH = 6  # up to here spheres prune well, whatever the data
 MAX_QUERIES = 1 << 18  # in one launch: several waves of warps, and Ctrl-C is heard between them
 _BYTES_PER_NEIGHBOR = 96  # its ranking, and its share of the offers
 
@@ -119,7 +119,7 @@ class GpuSearch:
         method = self._settings.method
         if method == "spheres":
             return SphereFilter(table, self._ancestors)
-        if method == "auto" and table.points.width <= SPHERE_WIDTH:
+        if method == "auto" and table.points.width <= tuning.SPHERE_WIDTH:
             return SphereFilter(table, None)
         return SketchFilter(table, self._settings)
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.search.cpu import Settings
+from gpu_sfinch.search import tuning
 from gpu_sfinch.search.cuda.gpu import WARP, DeviceArray, blocks_for
 from gpu_sfinch.search.cuda.queries import Batch
 from gpu_sfinch.search.cuda.table import DevicePoints, Table, launch_warps
+from gpu_sfinch.search.settings import Settings
 from gpu_sfinch.search.sketch.basis import RADIUS, Basis
 from gpu_sfinch.search.sketch.trial import Trial
 
@@ -17,8 +18,6 @@ TILE = 64  # as in sketches.cu
 _ENCODE_WARPS = 8  # as in encode.cu, whose threads take an axis each
 _MAX_AXES = _ENCODE_WARPS * WARP - 1
 _BALL_SAMPLE = 256
-# Nodes squared times columns. Below this, full-width products cost less than finding axes.
-PROJECTION_WORK = 5e13
 
 
 class SketchFilter:
@@ -84,7 +83,7 @@ class SketchFilter:
 
 def _choose_basis(table: Table, slots: np.ndarray, settings: Settings) -> Basis:
     width = table.points.width
-    pays = width > _MAX_AXES and table.space.n_present**2 * width >= PROJECTION_WORK
+    pays = width > _MAX_AXES and table.space.n_present**2 * width >= tuning.PROJECTION_WORK
     if settings.method == "projected" or (settings.method == "auto" and pays):
         trial = Trial(table.space.points, slots, settings.axes)
     else:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from gpu_sfinch.runtime.types import record
-from gpu_sfinch.search.cpu import Ancestors
 from gpu_sfinch.search.cuda.gpu import WARP, blocks_for
 from gpu_sfinch.search.cuda.queries import Batch
 from gpu_sfinch.search.cuda.table import Table, launch_warps, scatter
 from gpu_sfinch.search.kd_order import kd_order
+from gpu_sfinch.search.settings import Ancestors
 from gpu_sfinch.search.space import NONE
 
 RADII = record(points="f8", balls="f8")  # as in spheres.cu

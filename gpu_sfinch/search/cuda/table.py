@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_sfinch.metric import Points
+from gpu_sfinch.core.metric import Points
 from gpu_sfinch.runtime.cuda import ORIGINALS
 from gpu_sfinch.runtime.types import record
 from gpu_sfinch.search.cuda.gpu import WARP, DeviceArray, Gpu, blocks_for
-from gpu_sfinch.search.space import NEAREST, Space
+from gpu_sfinch.search.space import Space, is_open
 
 FORMATS = ("uint8", "float16", "bfloat16", "float32", "float64")  # as in common.cuh
 NODE = record(key="i8", reach="f8", slot="i4", present="i4")  # as in search.cuh
@@ -92,5 +92,5 @@ class Table:
     def _records(self, slots: np.ndarray) -> np.ndarray:
         nodes, records = self.space.nodes.take(slots), np.empty(len(slots), NODE)
         records["key"], records["slot"], records["present"] = nodes["key"], slots, nodes["present"]
-        records["reach"] = np.where(nodes["role"] >= NEAREST, -1, nodes["distance"])
+        records["reach"] = np.where(is_open(nodes["role"]), -1, nodes["distance"])
         return records

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_sfinch.metric import Points
+from gpu_sfinch.core.metric import Points
 from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.memory import zeros
+from gpu_sfinch.search import tuning
 
 # Points are pulled into a ball of this radius, in which squared distances fit an int32.
 RADIUS = 22_000.0
@@ -20,12 +21,8 @@ BRIEF_WIDTHS = (8, 16, 24, 32, 48, 64)
 COARSE_WIDTHS = (*BRIEF_WIDTHS, 96, 128, 192, 256)
 FINE_WIDTHS = (32, 64, 128, 192, 256)
 
-FEWEST_TO_FIT = 2048  # nodes; fewer never repay the fit, even in a stream
-FEWEST_TO_PROJECT = 512  # with axes that are already there
 SAMPLE_VALUES = 1 << 22
-_FITTED_ROWS = 2048
 _WIDEST_PROJECTED = 100_000  # as far as the rounding margin is proven
-_STALE = 1.1  # times the variance that the leading axes missed when they were new
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +84,9 @@ class SharedAxes:
     """The principal axes of a hierarchy's rows, which serve its centroids as well."""
 
     def __init__(self, once: bool) -> None:
-        self._fewest_to_fit = FEWEST_TO_FIT * (3 if once else 1)
+        self._fewest_to_fit = tuning.FEWEST_TO_FIT * (3 if once else 1)
         self._fitted_share = 12 if once else 3  # a stream fits well early, so as to fit seldom
-        self.fewest_to_project = self._fewest_to_fit if once else FEWEST_TO_PROJECT
+        self.fewest_to_project = self._fewest_to_fit if once else tuning.FEWEST_TO_PROJECT
         self.numbers_a_cycle = min(2 * PANEL, 64) if once else 16  # a lone query waits for memory
         self.axes: np.ndarray | None = None
         self._owner: Points | None = None
@@ -100,12 +97,16 @@ class SharedAxes:
         may_project = COARSE_WIDTHS[0] < points.width <= _WIDEST_PROJECTED
         if not may_project or n_nodes < self._fewest_to_fit or self._owner not in (None, points):
             return 0
-        wanted = min(max(_FITTED_ROWS // 3, n_nodes // self._fitted_share), _FITTED_ROWS)
+        wanted = min(
+            max(tuning.FITTED_ROWS // 3, n_nodes // self._fitted_share), tuning.FITTED_ROWS
+        )
         return min(wanted, max(128, SAMPLE_VALUES // points.width))
 
     def is_due(self, n_rows: int, tried: np.ndarray) -> bool:
         """Whether a fit would have far more rows than the last, or the data has turned since."""
-        return n_rows > 2 * self._n_fitted or self._share_missed(tried) > _STALE * self._missed
+        return (
+            n_rows > 2 * self._n_fitted or self._share_missed(tried) > tuning.STALE * self._missed
+        )
 
     def fit(self, points: Points, sample: np.ndarray, tried: np.ndarray) -> None:
         """Axes flatter the rows that they were fitted to, so they are ``tried`` on others."""

@@ -6,7 +6,7 @@ a distance. Only rounding to integers does, and `limit_for` allows for that.
 
 import numpy as np
 
-from gpu_sfinch.metric import CHUNK, Points, load_point
+from gpu_sfinch.core.metric import CHUNK, Points, load_point
 from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.intrinsics import atomic_add
 from gpu_sfinch.runtime.jit import compiled, entry

@@ -8,28 +8,25 @@ import numpy as np
 from gpu_sfinch.runtime.jit import Hook
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.threads import run_chunks, thread_count
+from gpu_sfinch.search import tuning
 from gpu_sfinch.search.kd_order import kd_order
 from gpu_sfinch.search.sketch import encode, scan
 from gpu_sfinch.search.sketch.basis import PANEL, Basis, SharedAxes
 from gpu_sfinch.search.sketch.layout import TILE, Sketch, Workspace, fine_table
 from gpu_sfinch.search.sketch.trial import Trial
-from gpu_sfinch.search.space import MOVED, NEAREST, NONE, Space
+from gpu_sfinch.search.space import MOVED, NONE, Space, is_open
 
-_INLINE_QUERIES = 16
-_INLINE_CYCLES = 1 << 19  # more is worth the other cores
 _ENCODED_VALUES = 1 << 16  # a thread's chunk
-FEWEST_TO_PROBE = 4096
-_REBUILDS_OF_WEAR = 4  # rebuilding adds at most one part in this to the time spent on survivors
 
 
 @Hook
 def _hook(sketch: Sketch) -> bool:
     space, work = sketch.space, sketch.workspace
     cycles = sketch.size * sketch.coarse.panels.shape[1] // 32 + 32 * (space.points.width + 100)
-    if space.n_queries > min(TILE, _INLINE_QUERIES + _INLINE_CYCLES // cycles):
+    if space.n_queries > min(TILE, tuning.INLINE_QUERIES + tuning.INLINE_CYCLES // cycles):
         return False
     if not encode.assign(sketch):
-        space.hook = 0
+        space.is_index_worn = True
         return False
     pending = sketch.pending[: sketch.n_pending]
     encode.encode(sketch, work, space.points, pending, sketch.fine, True)
@@ -89,7 +86,7 @@ class SketchIndex:
             16 * TILE,
         )
         encoding = width * (1 + (basis.fine / 12 if basis.axes is not None else 0))
-        sketch.lifetime = _REBUILDS_OF_WEAR * int(
+        sketch.lifetime = tuning.REBUILDS_OF_WEAR * int(
             n * (encoding + 1000) + 1e6 + min(n, 2048) * width * 150
         )
         self._is_as_built = True
@@ -140,7 +137,7 @@ class SketchIndex:
     def expect(self, distances: np.ndarray) -> None:
         """Set the usual limit from a sample of nodes' squared distances to their neighbours."""
         if len(known := distances[distances > 0]):
-            usual = np.quantile(known, 0.97, method="higher") * 1.05
+            usual = np.quantile(known, tuning.USUAL_QUANTILE, method="higher") * 1.05
             self._sketch.usual_limit = encode.limit_for(self._sketch, usual)
 
     def _workspace(self) -> Workspace:
@@ -160,7 +157,7 @@ class SketchIndex:
         run_chunks(encode_chunk, len(slots), 32 + _ENCODED_VALUES // self._space.points.width)
 
     def _search(self, askers: Space, queries: np.ndarray, meeting: int) -> None:
-        share = max(_INLINE_QUERIES, -(-len(queries) // (2 * thread_count())))
+        share = max(tuning.INLINE_QUERIES, -(-len(queries) // (2 * thread_count())))
         chunk = TILE if meeting in (scan.OWN_TILE, scan.EARLIER_TILES) else min(TILE, share)
 
         def search_chunk(start: int, stop: int) -> None:
@@ -181,13 +178,18 @@ def build_sketch_index(
     nodes, prunes, earlier = space.nodes, shared is not None, salvage.basis if salvage else None
     trial = Trial(space.points, slots, shared, earlier)
     probes = trial.probes
-    basis = trial.cheapest(nodes["distance"][probes], earlier)
+
+    def probed_distances() -> np.ndarray:
+        expected = space.expected_distance
+        return np.full(len(probes), expected) if expected else nodes["distance"][probes]
+
+    basis = trial.cheapest(probed_distances(), earlier)
     index = SketchIndex(space, slots, basis, prunes, salvage)
-    if len(slots) < FEWEST_TO_PROBE or not prunes:
+    if len(slots) < tuning.FEWEST_TO_PROBE or not prunes:
         return index, False
-    if (unanswered := nodes["role"][probes] >= NEAREST).any():
+    if (unanswered := is_open(nodes["role"][probes])).any():
         index.answer(probes[unanswered])
-    distances = nodes["distance"][probes]
+    distances = probed_distances()
     if (better := trial.cheapest(distances, basis)) is not basis:
         salvage = index.salvage()
         del index

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numba
 import numpy as np
 
-from gpu_sfinch.metric import CHUNK
+from gpu_sfinch.core.metric import CHUNK
 from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.structs import Struct, aligned_zeros
 from gpu_sfinch.runtime.types import (

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gpu_sfinch.metric import Points
+from gpu_sfinch.core.metric import Points
 from gpu_sfinch.runtime.threads import single_threaded_blas
-from gpu_sfinch.search.sketch import basis as bases
+from gpu_sfinch.search import tuning
 from gpu_sfinch.search.sketch.basis import (
     BRIEF_WIDTHS,
     COARSE_WIDTHS,
@@ -16,12 +16,6 @@ from gpu_sfinch.search.sketch.basis import (
     fit_ball,
     rounding_margin,
 )
-
-UNPROJECTED_PENALTY = 1.1  # boxes prune better along principal axes, which the cycles leave out
-_PROBES, _TRIAL_ROWS = 64, 1024
-_GUESSED_SHARE = 0.8  # of the distance to the nearest row of the sample
-_INCUMBENT_SHARE = 0.8
-_CROWD = 16  # nodes that a sketch cannot tell from a query's neighbour
 
 
 class Trial:
@@ -43,17 +37,19 @@ class Trial:
         self._n = n
         self._distance_cycles = points.distance_cycles()
         self._margin = rounding_margin(min(width, FINE_WIDTHS[-1]))
-        most = max(2 * _PROBES, SAMPLE_VALUES // width)
+        most = max(2 * tuning.PROBES, SAMPLE_VALUES // width)
         n_fitted = shared.rows_to_fit(points, n) if shared else 0
-        n_tried = min(n // 2 if n_fitted else n, most, max(4 * _PROBES, min(n // 16, _TRIAL_ROWS)))
+        n_tried = min(
+            n // 2 if n_fitted else n, most, max(4 * tuning.PROBES, min(n // 16, tuning.TRIAL_ROWS))
+        )
         n_fitted = min(n_fitted, n - n_tried)
         chosen = np.random.default_rng(0).choice(slots, n_tried + n_fitted, replace=False)
-        self.probes = chosen[: min(_PROBES, n_tried // 2)]
+        self.probes = chosen[: min(tuning.PROBES, n_tried // 2)]
         sample = points.coordinates(chosen)
         self._bounds: dict[int, np.ndarray] = {}  # by width: from the probes to the other rows
         self._unprojected = Basis(*fit_ball(sample, earlier), None, width, width + width % 2)
         self._candidates = [self._unprojected]
-        if shared is None or n < bases.FEWEST_TO_PROJECT:
+        if shared is None or n < tuning.FEWEST_TO_PROJECT:
             return
         tried, self._rate = sample[:n_tried], shared.numbers_a_cycle
         with single_threaded_blas():
@@ -85,7 +81,7 @@ class Trial:
 
     def _limits(self, distances: np.ndarray) -> np.ndarray:
         reaches = np.sqrt(distances) * self._unprojected.scale
-        guesses = _GUESSED_SHARE * np.sqrt(np.maximum(self._exact.min(axis=1), 0))
+        guesses = tuning.GUESSED_SHARE * np.sqrt(np.maximum(self._exact.min(axis=1), 0))
         known = np.isfinite(reaches) & (reaches > 0)
         reaches = np.where(known, reaches, np.median(reaches[known]) if known.any() else guesses)
         return (reaches[:, np.newaxis] + self._margin) ** 2
@@ -95,7 +91,9 @@ class Trial:
         limits = self._limits(distances)
         is_near = limits[:, 0] < (3 * self._margin) ** 2
         crowds = (self._exact <= limits)[is_near]
-        return bool(is_near.mean() > 0.9 and crowds.sum() >= 8 and self._n * crowds.mean() > _CROWD)
+        return bool(
+            is_near.mean() > 0.9 and crowds.sum() >= 8 and self._n * crowds.mean() > tuning.CROWD
+        )
 
     def cheapest(self, distances: np.ndarray, incumbent: Basis | None = None) -> Basis:
         """The basis that needs the fewest cycles a query.
@@ -108,7 +106,7 @@ class Trial:
         left = {size: n * np.mean(bounds <= limits) for size, bounds in self._bounds.items()}
         tied = n * np.mean(self._exact <= limits)
         # Where a few axes rule out nothing, boxes are no help, and a small gain is seldom real.
-        penalty = UNPROJECTED_PENALTY * (1 - 0.3 * left[min(left)] / n)
+        penalty = tuning.UNPROJECTED_PENALTY * (1 - 0.3 * left[min(left)] / n)
 
         def cycles(basis: Basis) -> float:
             fine, coarse = basis.fine, min(basis.coarse, basis.fine)
@@ -124,7 +122,7 @@ class Trial:
                 + settled * self._distance_cycles
             )
             total = total * penalty if basis.axes is None else total + width * fine / 12
-            return total * _INCUMBENT_SHARE ** (
+            return total * tuning.INCUMBENT_SHARE ** (
                 (basis is incumbent) / 2 + basis.has_fine_sketches_of(incumbent)
             )
 

@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from gpu_sfinch.metric import Points
+from gpu_sfinch.core.metric import Points
 from gpu_sfinch.runtime.jit import Hook
 from gpu_sfinch.runtime.threads import run_chunks
+from gpu_sfinch.search import tuning
 from gpu_sfinch.search.kd_order import kd_order
 from gpu_sfinch.search.space import NONE, Space
 from gpu_sfinch.search.tree import leaf_walk, packing, upkeep, walk
 from gpu_sfinch.search.tree.layout import FAN_OUT, MAX_DEPTH, MAX_WIDTH, Tree
 
-_INLINE_WORK = 1 << 11  # queries times columns; more is worth the other cores
 _CHUNK_WORK = 1 << 12
 _ORDERED_COLUMNS = 16
 
@@ -21,10 +21,10 @@ _ORDERED_COLUMNS = 16
 @Hook
 def _hook(tree: Tree) -> bool:
     space = tree.space
-    if space.n_queries > 8 and (space.n_queries - 8) * tree.width > _INLINE_WORK:
+    if space.n_queries > 8 and (space.n_queries - 8) * tree.width > tuning.INLINE_WORK:
         return False
     if not upkeep.sync(tree):
-        space.hook = 0
+        space.is_index_worn = True
         return False
     walk.walk_all(tree, space, space.queries[: space.n_queries], space.counts)
     return True

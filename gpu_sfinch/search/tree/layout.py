@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numba
 import numpy as np
 
-from gpu_sfinch.metric import CHUNK, Points, coordinate, read_point
+from gpu_sfinch.core.metric import CHUNK, Points, coordinate, read_point
 from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.jit import generic, inlined
 from gpu_sfinch.runtime.memory import zeros

@@ -15,9 +15,9 @@ from gpu_sfinch.search.space import (
     ANSWERED,
     BOTH,
     MOVED,
-    NEAREST,
     NONE,
     REMOVED,
+    is_open,
     reach,
 )
 from gpu_sfinch.search.tree import boxes, spheres
@@ -221,7 +221,7 @@ def _follow(tree: Tree, slot: int, change: int) -> None:
         _remove(tree, leaf, lane)
         return
     before = tree.bounds[leaf, REACH, lane]
-    now = tree.bounds[leaf, REACH, lane] = before if node.role >= NEAREST else node.distance
+    now = tree.bounds[leaf, REACH, lane] = before if is_open(node.role) else node.distance
     if change & MOVED:
         _write_position(tree, leaf, lane, slot)
     shrank = now < _SHRUNK * _SHRUNK * before

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpu_sfinch.metric import distance
+from gpu_sfinch.core.metric import distance
 from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.intrinsics import lowest_bit, prefetch, stack_array
 from gpu_sfinch.runtime.jit import compiled, entry, inlined
@@ -13,10 +13,10 @@ from gpu_sfinch.search.space import (
     FOR_NEIGHBOR,
     FOR_REVERSE,
     N_PURPOSES,
-    NEAREST,
     NONE,
     Space,
     add_counts,
+    is_open,
     own_slot,
     settle,
 )
@@ -117,7 +117,7 @@ def walk(tree: Tree, askers: Space, query: int, offering: bool, counts: Int64s) 
 @inlined
 def walk_all(tree: Tree, askers: Space, queries: Slots, counts: Int64s) -> None:
     for query in queries:
-        if askers.nodes[query].role >= NEAREST:  # else it was answered on its way into the tree
+        if is_open(askers.nodes[query].role):  # else it was answered on its way into the tree
             walk(tree, askers, query, True, counts)
 
 

@@ -1,20 +1,20 @@
 """Merge the two closest centroids, again and again.
 
-Each node has one entry in a heap: its first neighbour when it last looked. A new centroid looks at
-once, so the closest pair is always known to one of its two nodes. A node whose neighbour has
-changed looks again only when its entry comes to the top.
+This is the loop of `merging`, compiled together with the search, since a cut may merge millions of
+rows.
 """
 
 from typing import Annotated
 
 import numpy as np
 
-from gpu_sfinch.metric import WEIGHT, Points, weigh
+from gpu_sfinch.core.metric import Points, merge_points
 from gpu_sfinch.runtime.jit import compiled, entry, inlined
 from gpu_sfinch.runtime.progress import report
 from gpu_sfinch.runtime.structs import Struct
 from gpu_sfinch.runtime.types import Int32s, Int32Table, record, records
-from gpu_sfinch.search import cpu
+from gpu_sfinch.search import cpu, tuning
+from gpu_sfinch.search.settings import Settings
 from gpu_sfinch.search.space import (
     BOTH,
     NEAREST,
@@ -51,8 +51,8 @@ def merge_closest(points: Points, n_merges: int) -> np.ndarray:
     """
     n, state = len(points.values), _Merging()
     state.space = space = Space(points)
-    search = cpu.CpuSearch(space, cpu.Settings())
-    is_plain = (n + 3 * n_merges) * n * (points.width + 32) <= _PLAIN_SEARCHES * cpu.PLAIN_WORK
+    search = cpu.CpuSearch(space, Settings())
+    is_plain = (n + 3 * n_merges) * n * (points.width + 32) <= _PLAIN_SEARCHES * tuning.PLAIN_WORK
     if is_plain:
         space.plain_limit = n
     ask_all(space, np.arange(n), BOTH if is_plain else NEAREST)  # BOTH measures each pair once
@@ -98,13 +98,11 @@ def _replace_top(
 
 @compiled
 def _merge(state: _Merging, low: int, high: int) -> None:
-    space, points = state.space, state.space.points
+    space = state.space
     state.pairs[state.n_merged, 0], state.pairs[state.n_merged, 1] = low, high
     state.n_merged += 1
     state.changed_at[low] = state.changed_at[high] = state.n_merged
-    for column in range(points.width):
-        points.as_float64[low, column] += points.as_float64[high, column]
-    weigh(points, low, points.divisors[low, WEIGHT] + points.divisors[high, WEIGHT])
+    merge_points(space.points, low, high)
     withdraw(space, high)
     put(space, low, low)
 

@@ -1,60 +1,69 @@
 """Join a neighbour graph that falls apart, by Borůvka's rounds of shortest outgoing edges."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from gpu_sfinch.metric import Points, distance
-from gpu_sfinch.partitions import components
+from gpu_sfinch.core.components import components
+from gpu_sfinch.core.metric import Points, distance
 from gpu_sfinch.runtime.jit import entry
-from gpu_sfinch.runtime.types import Floats, Int32s, Int64s
-from gpu_sfinch.search.cpu import Settings
+from gpu_sfinch.runtime.types import NONE, Floats, Int32s, Int64s
+from gpu_sfinch.search import tuning
 from gpu_sfinch.search.device import Device
 from gpu_sfinch.search.dispatch import Search, resting_space
+from gpu_sfinch.search.settings import Settings
 
-_FEW_POINTS = 512  # cheaper to compare directly than to index
 _PILOTS = 8
 
+Links = tuple[np.ndarray, np.ndarray, np.ndarray]  # their starts, ends and lengths
 
-def joining_edges(
-    points: Points, parts: np.ndarray, device: Device
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The ends and squared lengths of a minimum spanning tree's edges between the parts."""
-    outside = _NearestOutside(points, device)
+
+def joining_edges(parts: np.ndarray, outgoing: Callable[[np.ndarray], Links]) -> Links:
+    """A minimum spanning tree's edges between the parts.
+
+    ``outgoing`` gives edges that leave some parts, among them each such part's shortest.
+    """
     found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
     while (n_parts := parts.max() + 1) > 1:
-        starts = outside.update(parts)
-        ends, squared = outside.nearest[starts], outside.squared[starts]
-        order = np.lexsort((np.maximum(starts, ends), np.minimum(starts, ends), squared))
+        starts, ends, lengths = outgoing(parts)
+        order = np.lexsort((np.maximum(starts, ends), np.minimum(starts, ends), lengths))
         shortest = order[np.unique(parts[starts[order]], return_index=True)[1]]
         starts, ends = starts[shortest], ends[shortest]
-        found.append((starts, ends, squared[shortest]))
+        found.append((starts, ends, lengths[shortest]))
         parts = components(n_parts, parts[starts], parts[ends])[parts]
-    starts, ends, squared = map(np.concatenate, zip(*found, strict=True))
-    return starts, ends, squared
+    starts, ends, lengths = map(np.concatenate, zip(*found, strict=True))
+    return starts, ends, lengths
 
 
-class _NearestOutside:
-    """Each point's nearest in another part. Once that has joined it, the distance is a floor."""
+class NearestOutside:
+    """Each point's nearest in another part, if one is ``within`` that squared distance.
 
-    def __init__(self, points: Points, device: Device) -> None:
+    Once the two have joined, the distance is a floor under the next.
+    """
+
+    def __init__(self, points: Points, device: Device, within: float = np.inf) -> None:
         self._points, self._device, self._settings = points, device, Settings(once=True)
+        self._within = within
         self.nearest, self.squared = np.arange(len(points.values)), np.zeros(len(points.values))
 
-    def update(self, parts: np.ndarray) -> np.ndarray:
-        """The points that may start a part's shortest edge. The largest part waits for others."""
-        is_known, is_wanted = parts[self.nearest] != parts, parts != np.bincount(parts).argmax()
-        ceilings = np.full(parts.max() + 1, np.inf)
+    def outgoing(self, parts: np.ndarray, is_wanted: np.ndarray | None = None) -> Links:
+        """The edges that may be a part's shortest. By default, for all parts but the largest."""
+        is_known = parts[self.nearest] != parts
+        is_wanted = parts != np.bincount(parts).argmax() if is_wanted is None else is_wanted
+        ceilings = np.full(parts.max() + 1, self._within)
         np.minimum.at(ceilings, parts[is_known], self.squared[is_known])
         asks = is_wanted & ~is_known & (self.squared <= ceilings[parts])
-        self.squared[asks] = np.inf
+        self.squared[asks] = np.nextafter(self._within, np.inf)
         self._search_within(np.argsort(parts, kind="stable"), parts, asks)
-        return np.flatnonzero(is_wanted & (is_known | asks))
+        starts = np.flatnonzero(is_wanted & (is_known | asks) & (self.squared <= self._within))
+        return starts, self.nearest[starts], self.squared[starts]
 
     def _search_within(self, rows: np.ndarray, parts: np.ndarray, asks: np.ndarray) -> None:
         """Halve the parts, search each half from the other, and so on: each pair comes up once."""
         borders = np.flatnonzero(np.diff(parts[rows])) + 1
         if not len(borders) or not asks[rows].any():
             return
-        if len(rows) <= _FEW_POINTS:
+        if len(rows) <= tuning.FEW_TO_JOIN:
             _compare(self._points, rows[asks[rows]], rows, parts, self.nearest, self.squared)
             return
         halves = np.split(rows, [borders[np.abs(borders - len(rows) // 2).argmin()]])
@@ -70,12 +79,12 @@ class _NearestOutside:
         if len(pilots) == len(queries):
             return
         space = resting_space(self._points.take(among))
-        # An index is made as sharp as these distances call for, and gaps are wider than neighbours.
-        space.nodes["distance"] = self.squared[pilots].max()
+        space.expected_distance = self.squared[pilots].max()  # gaps are wider than neighbours
         search = Search(space, self._settings, self._device)
-        slots, squared = search.nearest(self._points.take(queries))
+        slots, squared = search.nearest(self._points.take(queries), within=self.squared[queries])
         found, squared, known = among[slots[:, 0]], squared[:, 0], self.squared[queries]
         wins = (squared < known) | ((squared == known) & (found < self.nearest[queries]))
+        wins &= slots[:, 0] != NONE
         self.nearest[queries[wins]], self.squared[queries[wins]] = found[wins], squared[wins]
 
 

@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.metric import CHUNK, Points, load_values
+from gpu_sfinch.core.metric import CHUNK, Points, load_values
 from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.intrinsics import stack_array
 from gpu_sfinch.runtime.jit import compiled, entry, generic, inlined
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.structs import Struct, aligned_zeros
 from gpu_sfinch.runtime.threads import run_chunks
-from gpu_sfinch.runtime.types import FloatCube, Floats, FloatTable, Int32s, Int64s, Slots
-from gpu_sfinch.search.space import NONE
+from gpu_sfinch.runtime.types import NONE, FloatCube, Floats, FloatTable, Int32s, Int64s, Slots
 
 # Each term of a sum of 2**30 vectors is 23 bits below the last, and values span 1,440 bits.
 MAX_TERMS = 72

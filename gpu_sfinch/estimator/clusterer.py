@@ -1,6 +1,5 @@
 """FINCH as a scikit-learn estimator."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -8,16 +7,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from gpu_sfinch.batch import cluster
-from gpu_sfinch.containers import as_array, column_names, column_order
+from gpu_sfinch.api import cluster
+from gpu_sfinch.core.metric import Points
+from gpu_sfinch.core.validation import MAX_ROWS, as_points, check_integer, check_level
+from gpu_sfinch.estimator.inputs import checked_table, note_columns, table_as_fitted
 from gpu_sfinch.hierarchy import Hierarchy
 from gpu_sfinch.level_choice import level_scores
-from gpu_sfinch.metric import Points
-from gpu_sfinch.partitions import coarsen
+from gpu_sfinch.linkage.levels import coarsen
 from gpu_sfinch.stream import Stream
-from gpu_sfinch.validation import MAX_ROWS, as_points, as_table, check_integer, check_level
 
 
 class SFINCH(ClusterMixin, BaseEstimator):
@@ -71,7 +70,7 @@ class SFINCH(ClusterMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """For each row, the label of the nearest row seen."""
-        fitted, table = self._fitted(), self._as_earlier(X)
+        fitted, table = self._fitted(), table_as_fitted(self, X)
         return fitted.labels[fitted.stream().nearest_ids(table)]
 
     @property
@@ -117,36 +116,21 @@ class SFINCH(ClusterMixin, BaseEstimator):
         wanted = self._wanted()
         rows: np.ndarray | _RowStream
         if partial and self.__sklearn_is_fitted__():
-            table = self._as_earlier(X)
+            table = table_as_fitted(self, X)
             if self.metric != self._fit.metric:
                 raise ValueError(f"the earlier rows had metric={self._fit.metric!r}: call fit")
             rows = self._fit.stream()
             rows.insert(table)
             self._fit = _Fit(rows, self.metric, self.device, *wanted)
         else:
-            table = _as_table(X)
+            table = checked_table(X)
             rows = _RowStream.of(table, self.metric, self.device) if partial else table.copy()
             fit = _Fit(rows, self.metric, self.device, *wanted)
             if not partial:
                 fit.check()
-            self._check_columns(X, table, reset=True)
+            note_columns(self, X, table)
             self._fit = fit
         return self
-
-    def _as_earlier(self, X: Any) -> np.ndarray:
-        """Rows with the columns of the earlier ones. A dict's keys may come in any order."""
-        table, names = _as_table(X), column_names(X)
-        if names and isinstance(X, Mapping | list | tuple) and hasattr(self, "feature_names_in_"):
-            return table.take(column_order(names, list(self.feature_names_in_)), axis=1)
-        self._check_columns(X, table, reset=False)
-        return table
-
-    def _check_columns(self, X: Any, table: np.ndarray, reset: bool) -> None:
-        """Have scikit-learn note or compare the number of columns, and a frame's names."""
-        is_frame = hasattr(X, "columns") and X.shape == table.shape
-        validate_data(self, X if is_frame else table, reset=reset, skip_check_array=True)
-        if reset and isinstance(X, Mapping | list | tuple) and (names := column_names(X)):
-            self.feature_names_in_ = np.array(names, object)
 
     def _wanted(self) -> tuple[int | None, int | None]:
         n_clusters, level = self.n_clusters, self.level
@@ -156,14 +140,6 @@ class SFINCH(ClusterMixin, BaseEstimator):
             None if n_clusters is None else check_integer("n_clusters", n_clusters, 1, MAX_ROWS),
             None if level is None else check_integer("level", level, -MAX_ROWS, MAX_ROWS),
         )
-
-
-def _as_table(X: ArrayLike) -> np.ndarray:
-    """All but a plain table of numbers passes scikit-learn's check first, for its errors."""
-    X = X if hasattr(X, "toarray") or np.ma.is_masked(X) else as_array(X)
-    if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
-        X = check_array(X, ensure_all_finite=False, estimator="SFINCH", input_name="X")
-    return as_table(X)
 
 
 class _RowStream(Stream):

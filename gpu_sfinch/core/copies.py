@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.metric import CHUNK, Points, load_point, load_values
+from gpu_sfinch.core.metric import CHUNK, Points, load_point, load_values
 from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.jit import compiled, entry, generic, inlined
 from gpu_sfinch.runtime.memory import zeros

@@ -1,5 +1,6 @@
 """Points, and the one canonical distance that decides every comparison."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,16 @@ from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.jit import compiled, entry, generic, inlined
 from gpu_sfinch.runtime.memory import take, zeros
 from gpu_sfinch.runtime.structs import Struct, grown
+from gpu_sfinch.runtime.threads import run_chunks
 from gpu_sfinch.runtime.types import (
+    NONE,
     Bytes,
     ByteTable,
     Float32Table,
     Floats,
     FloatTable,
     Int32s,
+    Int64s,
     Slots,
 )
 
@@ -161,6 +165,27 @@ def distance(points: Points, slot: int, others: Points, other: int) -> float:
     return _sum_of_squares(points, slot, others, other, WARP)
 
 
+def squared_distances(points: Points, slots: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The canonical distance from each of ``slots`` to the same place of ``others``."""
+    out, slots, others = np.empty(len(slots)), slots.astype(np.int64), others.astype(np.int64)
+    chunk = 1 + (1 << 20) // (points.width + 32)
+    run_chunks(partial(_measure, points, slots, others, out), len(out), chunk)
+    return out
+
+
+def as_distances(squared: Any, cosine: bool) -> Any:
+    """Canonical distances in the metric's own terms: Euclidean ones, or 1 - cosine."""
+    return squared / 2 if cosine else np.sqrt(squared)
+
+
+@entry
+def _measure(
+    points: Points, slots: Int64s, others: Int64s, out: Floats, start: int, stop: int
+) -> None:
+    for at in range(start, stop):
+        out[at] = np.inf if others[at] == NONE else distance(points, slots[at], points, others[at])
+
+
 @compiled
 def weigh(points: Points, slot: int, weight: float) -> None:
     """Set a slot's divisors after its values changed. A zero point stays zero."""
@@ -170,6 +195,14 @@ def weigh(points: Points, slot: int, weight: float) -> None:
         norm = np.sqrt(distance(points, slot, points, -1))
         if norm > 0:
             points.divisors[slot, NORM] = norm
+
+
+@entry
+def merge_points(points: Points, kept: int, other: int) -> None:
+    """Add one cluster's sum and weight to another's."""
+    for column in range(points.width):
+        points.as_float64[kept, column] += points.as_float64[other, column]
+    weigh(points, kept, points.divisors[kept, WEIGHT] + points.divisors[other, WEIGHT])
 
 
 @entry

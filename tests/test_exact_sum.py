@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from gpu_sfinch.metric import Points
-from gpu_sfinch.update.exact_sum import expand_groups, sum_groups
+from gpu_sfinch.core.exact_sum import expand_groups, sum_groups
+from gpu_sfinch.core.metric import Points
 from tests import oracle
 
 # Powers of two, 53 bits apart and nearly, put sums exactly on rounding boundaries.

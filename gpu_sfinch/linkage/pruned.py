@@ -8,32 +8,28 @@ the Euclidean one.
 
 import numpy as np
 
+from gpu_sfinch.core.components import components, linked_groups
+from gpu_sfinch.core.metric import Points, centroid_points, squared_distances
 from gpu_sfinch.hierarchy import Partition
-from gpu_sfinch.metric import Points, centroid_points, distance
-from gpu_sfinch.partitions import coarsen, components, linked_groups
-from gpu_sfinch.runtime.jit import entry
-from gpu_sfinch.runtime.types import Floats, Int64s
-from gpu_sfinch.search.device import Device
-from gpu_sfinch.search.first_neighbors import first_neighbors
+from gpu_sfinch.linkage.levels import coarsen, levels_from
+from gpu_sfinch.search.knn import Source, first_neighbors
 
 _MARGIN = 1 + 1e-9  # more than the rounding of a distance over the most columns allowed
 
 
-def pruned_levels(rows: Points, device: Device) -> list[Partition]:
+def pruned_levels(rows: Points, source: Source) -> list[Partition]:
     """The levels, up to the first that has at most one cluster fewer than the one below."""
-    cosine = bool(rows.cosine)
-    neighbors, lengths = first_neighbors(rows, device)
-    levels = [coarsen(rows, linked_groups(neighbors))]
-    limit = _limit(rows, neighbors, lengths)
-    while (count := len(levels[-1].counts)) > 1:
-        centroids = centroid_points(levels[-1].sums, levels[-1].counts, cosine)
-        members = components(count, *_kept_links(centroids, limit, device))
-        n_left = members.max() + 1
-        if 1 < n_left < count:
-            levels.append(coarsen(levels[-1], members))
-        if n_left == 1 or n_left >= count - 1:
-            break
-    return levels
+    neighbors, lengths = first_neighbors(rows, source)
+    limit, finest = _limit(rows, neighbors, lengths), coarsen(rows, linked_groups(neighbors))
+
+    def regroup(level: Partition) -> np.ndarray:
+        count = len(level.counts)
+        if level is not finest and count == len(level.members) - 1:
+            return np.arange(count)
+        centroids = centroid_points(level.sums, level.counts, bool(rows.cosine))
+        return components(count, *_kept_links(centroids, limit, source))
+
+    return levels_from(finest, regroup)
 
 
 def _weighted(points: Points, neighbors: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -51,33 +47,21 @@ def _limit(rows: Points, neighbors: np.ndarray, lengths: np.ndarray) -> float:
     while len(elder):
         elder = elder[families[elder] == families[elder + gap]]
         elder = elder[(radii[elder] + radii[elder + gap]) ** 2 * _MARGIN > limit]
-        limit = _lengths(rows, order[elder], order[elder + gap]).max(initial=limit)
+        limit = squared_distances(rows, order[elder], order[elder + gap]).max(initial=limit)
         gap += 1
     return limit
 
 
-def _kept_links(centroids: Points, limit: float, device: Device) -> tuple[np.ndarray, np.ndarray]:
+def _kept_links(centroids: Points, limit: float, source: Source) -> tuple[np.ndarray, np.ndarray]:
     """Enough of the links within the limit to give the same components as all of them.
 
     No link of a node is shorter than that to its neighbour. So a sibling link adds something only
     at a node that lost its neighbour by weight alone: one of a mutual pair.
     """
-    neighbors, lengths = first_neighbors(centroids, device)
+    neighbors, lengths = first_neighbors(centroids, source)
     nodes = np.arange(len(neighbors))
     is_kept = _weighted(centroids, neighbors, lengths) <= limit
     partners = neighbors[neighbors]
     siblings = nodes[is_kept & ~is_kept[partners] & (neighbors[partners] == neighbors)]
-    siblings = siblings[_lengths(centroids, siblings, partners[siblings]) <= limit]
+    siblings = siblings[squared_distances(centroids, siblings, partners[siblings]) <= limit]
     return np.r_[nodes[is_kept], siblings], np.r_[neighbors[is_kept], partners[siblings]]
-
-
-def _lengths(points: Points, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    lengths = np.empty(len(sources))
-    _measure(points, sources, targets, lengths)
-    return lengths
-
-
-@entry
-def _measure(points: Points, sources: Int64s, targets: Int64s, lengths: Floats) -> None:
-    for at in range(len(sources)):
-        lengths[at] = distance(points, sources[at], points, targets[at])

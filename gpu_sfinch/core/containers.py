@@ -6,8 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.errors import RowError
+from gpu_sfinch.core.errors import RowError
 from gpu_sfinch.runtime.cuda import borrow, is_on_gpu
+
+SPARSE_ROWS = (
+    "For sparse rows such as TF-IDF, reduce them with scikit-learn's TruncatedSVD, or pass "
+    "geodesic.cluster their graph: kneighbors_graph(X, 10, mode='distance', metric='cosine')"
+)
 
 _TEMPORAL = re.compile(
     r"date|time|duration|period", re.IGNORECASE
@@ -60,7 +65,9 @@ def as_array(data: Any) -> np.ndarray:
     if type(data) is np.ndarray and data.dtype.kind in "biuf":
         return data
     if hasattr(data, "toarray") or getattr(data, "is_sparse", False):
-        raise TypeError("sparse input is not supported: pass X.toarray()")
+        raise TypeError(f"sparse input is not supported here. {SPARSE_ROWS}")
+    if hasattr(data, "geodesic_edges"):
+        raise TypeError("a graph has no rows to take centroids of: pass it to geodesic.cluster")
     data = on_host(data)[0]
     if isinstance(data, Mapping):
         return _from_dicts([data])

@@ -1,0 +1,44 @@
+"""The thresholds that choose between searches. They change speed, and never a result.
+
+Each group names the suite of ``python -m bench`` that shows its effect. Sizes that an array's
+layout or a proof depends on are beside their code.
+"""
+
+# Which index. `sweep` times "auto" against every fixed search.
+PLAIN_NODES = 8  # in a stream, an index repays its upkeep above this
+PLAIN_WORK = 1 << 20  # nodes squared times columns; a single search repays an index above this
+TREE_WIDTH = 4  # up to here boxes beat sketches, whatever the data
+BULK_TREE_WIDTH, BULK_NODES = 6, 250_000  # and up to here, in a batch or on a level this large
+SMALL_TREE_WIDTH, SMALL_VALUES = 16, 8000  # or up to here, on a level of so few numbers
+CROWD = 16  # so many nodes that a sketch cannot tell from a query's neighbour call for a tree
+
+# Small tables, which need no index. `interfaces` times them.
+FEW_WORK = 1 << 30  # points squared times columns; an index repays its building above this
+FEW_VALUES = 1 << 20
+
+# Which sketches. `sweep`, and the batch fits of `headline`.
+FEWEST_TO_FIT = 2048  # nodes; fewer never repay fitting axes, even in a stream
+FEWEST_TO_PROJECT = 512  # with axes that are already there
+FEWEST_TO_PROBE = 4096  # for their real neighbour distances, before the widths are fixed
+PROBES, TRIAL_ROWS, FITTED_ROWS = 64, 1024, 2048
+UNPROJECTED_PENALTY = 1.1  # boxes prune better along principal axes, which the cycles leave out
+GUESSED_SHARE = 0.8  # of the distance to the nearest row of the sample, for an unknown neighbour
+USUAL_QUANTILE = 0.97  # of neighbour distances; a query looks within that first
+
+# When to rebuild. `streams` shows the slowest inserts.
+INCUMBENT_SHARE = 0.8  # of its cycles, so that the sketches in use win a close contest
+STALE = 1.1  # times the variance that the leading axes missed when they were new
+REBUILDS_OF_WEAR = 4  # rebuilding adds at most one part in this to the time spent on survivors
+
+# When an update is worth the other cores. The single inserts of `headline`.
+INLINE_QUERIES, INLINE_CYCLES = 16, 1 << 19  # of a sketch index
+INLINE_WORK = 1 << 11  # of a tree: queries times columns
+
+# Joining a graph's parts. `geodesic` and `neighbors`.
+FEW_TO_JOIN = 512  # points that are cheaper to compare directly than to index
+
+# When to use a card, in multiply-adds of a brute-force search. Estimates: `gpu` has not been run.
+PROBE_WORK = 5e10  # repays importing CuPy and checking the card
+LAUNCH_WORK = 3e8  # repays a round trip to a card that is already checked
+SPHERE_WIDTH = 6  # up to here spheres prune well, whatever the data
+PROJECTION_WORK = 5e13  # below this, full-width products cost less than finding axes
