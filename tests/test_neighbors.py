@@ -22,6 +22,7 @@ def search(request, monkeypatch):
     if request.param == "indexed":
         request.getfixturevalue("eager_indexes")
         monkeypatch.setattr(tuning, "FEW_TO_JOIN", 8)
+        monkeypatch.setattr(tuning, "SMALL_PART", 12)
 
 
 @pytest.mark.parametrize("metric", METRICS)

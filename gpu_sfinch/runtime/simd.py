@@ -166,6 +166,12 @@ def sqrt(_typing: Any, vector: Any) -> Any:
 
 
 def _vector_pointer(context: Any, builder: Any, array: Any, args: Any, vector: Vector) -> Any:
+    if config.BOUNDSCHECK:
+        size = context.make_array(array)(context, builder, args[0]).nitems
+        for lane in (0, vector.lanes - 1):
+            cgutils.do_boundscheck(
+                context, builder, builder.add(args[1], args[1].type(lane)), size, 0
+            )
     first = data_pointer(context, builder, array, args[0], args[1])
     return builder.bitcast(first, context.get_value_type(vector).as_pointer())
 

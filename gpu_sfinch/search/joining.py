@@ -12,6 +12,7 @@ from gpu_sfinch.search import tuning
 from gpu_sfinch.search.device import Device
 from gpu_sfinch.search.dispatch import Search, resting_space
 from gpu_sfinch.search.settings import Settings
+from gpu_sfinch.search.space import NEAREST, ask_all, close_queries
 
 _PILOTS = 8
 
@@ -44,6 +45,7 @@ class NearestOutside:
     def __init__(self, points: Points, device: Device, within: float = np.inf) -> None:
         self._points, self._device, self._settings = points, device, Settings(once=True)
         self._within = within
+        self._whole: Search | None = None
         self.nearest, self.squared = np.arange(len(points.values)), np.zeros(len(points.values))
 
     def outgoing(self, parts: np.ndarray, is_wanted: np.ndarray | None = None) -> Links:
@@ -54,9 +56,33 @@ class NearestOutside:
         np.minimum.at(ceilings, parts[is_known], self.squared[is_known])
         asks = is_wanted & ~is_known & (self.squared <= ceilings[parts])
         self.squared[asks] = np.nextafter(self._within, np.inf)
-        self._search_within(np.argsort(parts, kind="stable"), parts, asks)
+        is_small = (np.bincount(parts) <= tuning.SMALL_PART)[parts] & (self._device.name != "cuda")
+        self._search_past_own(np.flatnonzero(asks & is_small), parts)
+        self._search_within(np.argsort(parts, kind="stable"), parts, asks & ~is_small)
         starts = np.flatnonzero(is_wanted & (is_known | asks) & (self.squared <= self._within))
         return starts, self.nearest[starts], self.squared[starts]
+
+    def _search_past_own(self, queries: np.ndarray, parts: np.ndarray) -> None:
+        """An ordinary search among all, in which the points of one's own part are passed over."""
+        if len(queries) <= _PILOTS:
+            _compare(
+                self._points, queries, np.arange(len(parts)), parts, self.nearest, self.squared
+            )
+            return
+        search = self._whole = self._whole or Search(
+            resting_space(self._points), Settings(), Device("cpu")
+        )
+        space, pilots = search.space, queries[:: -(-len(queries) // _PILOTS)].copy()
+        _compare(self._points, pilots, np.arange(len(parts)), parts, self.nearest, self.squared)
+        space.parts, space.expected_distance = parts, self.squared[pilots].max()
+        ask_all(space, queries, NEAREST)
+        space.confine(self._within)
+        search.run()
+        close_queries(space)
+        queries = queries[space.nodes["neighbor"][queries] != NONE]
+        self.nearest[queries], self.squared[queries] = (
+            space.nodes[name][queries] for name in ("neighbor", "distance")
+        )
 
     def _search_within(self, rows: np.ndarray, parts: np.ndarray, asks: np.ndarray) -> None:
         """Halve the parts, search each half from the other, and so on: each pair comes up once."""

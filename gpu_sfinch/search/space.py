@@ -109,6 +109,7 @@ class Space(Struct):
     hook_argument: int
     is_index_worn: bool  # the hook found that its index must be built anew
     expected_distance: float  # squared, of outside queries' answers; 0 if it is like the nodes' own
+    parts: Slots  # if it is not empty, nodes of one part are no neighbours; for the CPU only
     plain_limit: int  # up to this size, no index is worth its upkeep
 
     def __init__(self, points: Points, k: int = 1) -> None:
@@ -209,7 +210,7 @@ def ask(space: Space, slot: int, role: int) -> None:
 
 @entry
 def ask_all(space: Space, slots: Int64s, role: int) -> None:
-    """Fill an empty space with nodes, each keyed by its slot. `RESTING` makes none a query."""
+    """Put nodes in a space, each keyed by its slot. `RESTING` makes none a query."""
     for slot in slots:
         put(space, slot, slot)
         if role != RESTING:
@@ -262,6 +263,8 @@ def offer(askers: Space, asker: int, space: Space, candidate: int, apart: float)
 @compiled
 def settle(askers: Space, query: int, space: Space, candidate: int, reverse: bool) -> None:
     """Measure a pair, and offer the candidate to the query; with ``reverse``, the other way too."""
+    if len(space.parts) and space.parts[query] == space.parts[candidate]:
+        return
     apart = distance(askers.points, query, space.points, candidate)
     offer(askers, query, space, candidate, apart)
     if reverse:

@@ -35,6 +35,7 @@ INLINE_QUERIES, INLINE_CYCLES = 16, 1 << 19  # of a sketch index
 INLINE_WORK = 1 << 11  # of a tree: queries times columns
 
 # Joining a graph's parts. `geodesic` and `neighbors`.
+SMALL_PART = 1000  # points; those of a larger part would wade through too many of their own
 FEW_TO_JOIN = 512  # points that are cheaper to compare directly than to index
 
 # When to use a card, in multiply-adds of a brute-force search. Estimates: `gpu` has not been run.

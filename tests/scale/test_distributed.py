@@ -106,7 +106,7 @@ def test_the_first_bad_row_is_named(client):
 
 def test_options_that_do_not_go_together(client):
     with pytest.raises(ValueError, match="only one of"):
-        gs.cluster([[1.0]], client=client, prune_links=True)
+        gs.cluster([[1.0]], client=client, neighbors=object())
     with pytest.raises(TypeError, match="client must be"):
         gs.cluster([[1.0]], client="a scheduler")
 
