@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from gpu_sfinch.core.errors import RowError
     from gpu_sfinch.core.neighbors import Neighbors
     from gpu_sfinch.estimator import SFINCH, NeighborsTransformer
+    from gpu_sfinch.grouping.finding import groups
+    from gpu_sfinch.grouping.result import Groups
     from gpu_sfinch.hierarchy import Hierarchy
+    from gpu_sfinch.reporting.page import Report, report
     from gpu_sfinch.store.container import FormatError
     from gpu_sfinch.stream import Change, Stream
 
@@ -24,14 +27,18 @@ __all__ = [
     "SFINCH",
     "Change",
     "FormatError",
+    "Groups",
     "Hierarchy",
     "Neighbors",
     "NeighborsTransformer",
+    "Report",
     "RowError",
     "Stream",
     "cluster",
     "duplicates",
+    "groups",
     "nearest_neighbors",
+    "report",
 ]
 
 # Imported on first use, so that the command's --help does not wait for numba.
@@ -44,6 +51,10 @@ _HOMES = {
     "Stream": "stream",
     "cluster": "api",
     "duplicates": "api",
+    "report": "reporting.page",
+    "Report": "reporting.page",
+    "groups": "grouping.finding",
+    "Groups": "grouping.result",
     "nearest_neighbors": "api",
     "Neighbors": "core.neighbors",
     "NeighborsTransformer": "estimator",

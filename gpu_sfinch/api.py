@@ -80,12 +80,13 @@ def cluster(
         with budget.within(memory, X), on_workers(client, cosine, parse_device(device)) as workers:
             levels = workers.finch_levels(X)
             mark = None if hasattr(X, "dask") else fingerprint(budget.budgeted_points(X, cosine))
-        linkage = CentroidLinkage(cosine, X, fingerprint=mark)
+        linkage = CentroidLinkage(cosine, X, fingerprint=mark, default_rule="ward")
     else:
         with searching(X, metric, device, memory, client, neighbors) as (rows, source):
             if times is None:
                 levels = (pruned_levels if prune_links else finch_levels)(rows, source)
-                linkage = CentroidLinkage(cosine, X, fingerprint=fingerprint(rows))
+                rule = "centroid" if prune_links else "ward"
+                linkage = CentroidLinkage(cosine, X, None, fingerprint(rows), rule)
             else:
                 times = as_times(times, len(rows.values))
                 levels = timed_levels(rows, times, source)

@@ -7,7 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpu_sfinch.core.validation import check_integer, check_level
+from gpu_sfinch.core.components import components
+from gpu_sfinch.core.validation import check_choice, check_integer, check_level
 
 ROWS = -1  # as a level to start merging from
 
@@ -36,7 +37,13 @@ class Partition:
 class Linkage(Protocol):
     """How a hierarchy merges clusters between its levels."""
 
-    def merges(self, levels: Sequence[Partition], level: int, count: int) -> np.ndarray:
+    @property
+    def default_rule(self) -> str | None:
+        """Of `Hierarchy.cut`; None if there is no choice."""
+
+    def merges(
+        self, levels: Sequence[Partition], level: int, count: int, rule: str | None
+    ) -> np.ndarray:
         """The first ``count`` merges of a level's clusters, or of the `ROWS`.
 
         A merge is a pair (lower number, higher number); the lower stands for both from then on.
@@ -157,25 +164,33 @@ class Hierarchy:
             return np.zeros(self.n_clusters[level], np.int64)
         return self._levels[level + 1].members.astype(np.int64)
 
-    def cut(self, k: int) -> np.ndarray:
+    def cut(self, k: int, rule: str | None = None) -> np.ndarray:
         """Labels with exactly ``k`` clusters, for any ``k`` from 1 to the number of rows.
 
-        Starts from the coarsest level that has at least ``k`` clusters, or from the rows, and
-        merges the closest two clusters until ``k`` are left.
+        If ``k`` is a level's count, it is that level. Otherwise a finer level's clusters, or the
+        rows, are merged pair by pair.
+
+        Parameters
+        ----------
+        rule : {"ward", "centroid"}, optional
+            "ward" merges the pair that adds least to the sum of squares, so it minds sizes.
+            "centroid" is FINCH's published rule: the closest centroids. The default is "ward", and
+            under ``prune_links`` "centroid". Time-weighted and geodesic hierarchies have their own.
         """
         check_level(0, len(self._levels))
-        k = check_integer("k", k, 1, len(self._ids))
+        k, own_rule = check_integer("k", k, 1, len(self._ids)), self._linkage.default_rule
+        if rule is not None and own_rule is None:
+            raise ValueError("this hierarchy merges by its own linkage, so it takes no rule")
+        rule = own_rule if rule is None else check_choice("rule", rule, ("ward", "centroid"))
+        counts = [*self.n_clusters, len(self._ids)]  # those of the ROWS come last
         level = sum(count >= k for count in self.n_clusters) - 1
+        if counts[level] > k and level > 0 and rule == "ward":
+            level -= 1  # its clusters are purer, and Ward's rule joins them better than a round did
         labels = np.arange(len(self._ids)) if level == ROWS else self.labels[:, level]
-        survivors = np.arange(len(labels) if level == ROWS else self.n_clusters[level])
-        if len(survivors) == k:
+        if counts[level] == k:
             return labels.copy()
-        pairs = self._linkage.merges(self._levels, level, len(survivors) - k)
-        survivors[pairs[:, 1]] = pairs[:, 0]
-        while not np.array_equal(further := survivors[survivors], survivors):
-            survivors = further
-        numbers = np.cumsum(survivors == np.arange(len(survivors))) - 1
-        return numbers[survivors][labels]
+        pairs = self._linkage.merges(self._levels, level, counts[level] - k, rule)
+        return after_merges(counts[level], pairs)[labels]
 
     def to_linkage(self) -> np.ndarray:
         """The hierarchy as a linkage matrix, for `scipy.cluster.hierarchy`.
@@ -203,6 +218,11 @@ class Hierarchy:
                 n_merged += len(left)
         matrix[:, 3] = sizes[n_rows:]
         return matrix
+
+
+def after_merges(n: int, pairs: np.ndarray) -> np.ndarray:
+    """The new number of each of ``n`` clusters."""
+    return components(n, pairs[:, 0], pairs[:, 1]).astype(np.int64)
 
 
 def _pair_starts(groups: np.ndarray) -> np.ndarray:

@@ -9,6 +9,8 @@ from gpu_sfinch.hierarchy import Hierarchy
 from gpu_sfinch.runtime.jit import allocating_entry, entry
 from gpu_sfinch.runtime.types import Floats, FloatTable, Int64s
 
+_NEARLY_ALL = 0.95
+
 
 def level_scores(hierarchy: Hierarchy, metric: str | None = None) -> np.ndarray:
     """For each level, the spread that it keeps times the description that it saves.
@@ -31,12 +33,37 @@ def level_scores(hierarchy: Hierarchy, metric: str | None = None) -> np.ndarray:
     if cosine:
         norms = np.sqrt(np.einsum("ij,ij->i", means, means))
         means /= np.where(norms > 0, norms, 1)[:, np.newaxis]
+    _pull_in(means, counts)
     losses, savings = np.empty((2, len(hierarchy.n_clusters)))
     for level in range(len(losses)):
         savings[level] = _saving(counts)
         means, counts, losses[level] = _pool(means, counts, hierarchy.parents(level))
     squares = np.cumsum(losses[::-1])[::-1]  # a level has what all the merges above it lose
     return np.sqrt(squares / (squares[0] or 1)) * savings
+
+
+@allocating_entry
+def _pull_in(means: FloatTable, counts: Floats) -> None:
+    """Move in the centroids far beyond nearly all rows, or one would be all the spread."""
+    center, squares = np.empty(means.shape[1]), np.zeros(len(means))
+    for column in range(len(center)):  # the median of three centroids will do
+        one, two, three = means[0, column], means[len(means) // 2, column], means[-1, column]
+        center[column] = max(min(one, two), min(max(one, two), three))
+    for at in range(len(means)):
+        for column in range(len(center)):
+            squares[at] += (means[at, column] - center[column]) ** 2
+    limit, total = squares.max(), counts.sum()
+    while True:  # halve the radius for as long as nearly all the rows stay well inside
+        n_inside = 0.0
+        for at in range(len(means)):
+            n_inside += counts[at] * (16 * squares[at] <= limit)
+        if n_inside < _NEARLY_ALL * total or limit < 1e-300:
+            break
+        limit /= 4
+    for at in range(len(means)):
+        for column in range(len(center) if squares[at] > limit else 0):
+            step = means[at, column] - center[column]
+            means[at, column] = center[column] + step * math.sqrt(limit / squares[at])
 
 
 @entry

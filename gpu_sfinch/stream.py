@@ -213,7 +213,9 @@ class Stream:
         """A snapshot, which later calls do not change."""
         with self._whole() as engine:
             ids, slots = engine.rows.live()
-            linkage = CentroidLinkage(self._cosine, engine.levels[0].space.points.values, slots)
+            linkage = CentroidLinkage(
+                self._cosine, engine.levels[0].space.points.values, slots, default_rule="ward"
+            )
             engine.rows.share_with(linkage)
             return Hierarchy(ids, engine.partitions(slots), linkage, self._metric)
 

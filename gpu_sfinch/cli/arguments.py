@@ -19,7 +19,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"sfinch {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary, add_options in [
-        ("fit", "cluster a file, and print the clusters on each level", _fit),
+        ("fit", "find the groups in a file, or the clusters on each level", _fit),
         ("stream", "answer each arriving row with its cluster ids, and survive crashes", _stream),
         ("demo", "stream scikit-learn's handwritten digits", _device),
         ("compile", "compile everything now, as for a container image", lambda parser: None),
@@ -35,7 +35,15 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add(
         "-o", "--output", type=Path, metavar="FILE", help="write labels: .npy, .csv, .tsv, .parquet"
     )
-    add("-k", "--clusters", type=_positive, metavar="K", help="also cut into exactly K clusters")
+    add(
+        "-k",
+        "--clusters",
+        type=_positive,
+        metavar="K",
+        help="make exactly K groups, or also cut into K clusters",
+    )
+    add("--groups", action="store_true", help="find one set of groups, in place of the levels")
+    add("--report", type=Path, metavar="FILE", help="write a page that shows the groups: .html")
     add("--plot", type=Path, metavar="FILE", help="draw the hierarchy: .png, .svg, .pdf, ...")
     add(
         "--labels",
@@ -51,6 +59,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     _device(parser)
     _reading(parser)
     add = parser.add_argument_group("other rules").add_argument
+    add("--cut-rule", choices=["ward", "centroid"], help="how -k merges a level's clusters")
     add("--times", metavar="COLUMN", help="weigh distances by the gap in this column's times")
     add(
         "--duplicates",

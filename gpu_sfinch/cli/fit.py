@@ -4,7 +4,7 @@ import contextlib
 import importlib.util
 import os
 from argparse import ArgumentError, Namespace
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -51,8 +51,14 @@ def run(arguments: Namespace) -> None:
     if arguments.output:
         columns = [(name, _spread(values, kept, table)) for name, values in result.columns]
         write_labels(arguments.output, _spread(result.array, kept, table), columns, texts)
-    if arguments.plot and result.hierarchy:
-        _draw(arguments.plot, result.hierarchy, X)
+    if arguments.plot:
+        _draw(
+            arguments.plot, result.hierarchy or gs.cluster(X, arguments.metric, arguments.device), X
+        )
+    if arguments.report and result.groups:
+        texts_kept = _telling_column(table)
+        texts_kept = texts_kept if kept is None or texts_kept is None else texts_kept[kept]
+        gs.report(result.groups, X, texts_kept, row_ids=kept).save(arguments.report)
     print(f"{counted(len(X), 'row')}, {table.summary()}", *table.notes, sep="\n")
     if dominant := dominant_column(X):
         advice = "" if arguments.scale else "; --scale standard weighs all columns alike"
@@ -71,6 +77,7 @@ def _check_request(arguments: Namespace) -> None:
     if not is_graph and (arguments.alpha is not None or arguments.neighbors):
         raise ArgumentError(None, "--alpha and --neighbors need --linkage conductance or frechet")
     rules = {
+        "--groups" if arguments.groups else "--report": arguments.groups or arguments.report,
         "--linkage": is_graph,
         "--prune-links": arguments.prune_links,
         "--times": arguments.times,
@@ -82,9 +89,15 @@ def _check_request(arguments: Namespace) -> None:
         arguments.clusters or arguments.plot or not arguments.duplicates >= 0
     ):
         raise ArgumentError(None, "--duplicates takes a distance of 0 or more, and no -k or --plot")
+    if arguments.cut_rule and (not arguments.clusters or chosen not in ([], ["--prune-links"])):
+        raise ArgumentError(None, "--cut-rule needs -k, and the centroid linkage")
     inputs = [*arguments.files, arguments.labels or arguments.files[0]]
     if arguments.output:
         _check_output(arguments.output, ENDINGS, inputs)
+    if arguments.report:
+        if importlib.util.find_spec("plotly") is None:
+            raise ImportError("--report needs plotly: install gpu-sfinch with its report extra")
+        _check_output(arguments.report, (".html", ".htm"), inputs)
     if arguments.plot:
         if importlib.util.find_spec("matplotlib") is None:
             raise ImportError("--plot needs matplotlib: pip install 'gpu-sfinch[plot]'")
@@ -110,7 +123,8 @@ def _check_output(path: Path, endings: Collection[str], inputs: list[str]) -> No
 
 
 def _read(source: sources.Source, arguments: Namespace) -> tuple[Table, Options]:
-    keep_text = bool(arguments.output) and arguments.output.suffix.lower() != ".npy"
+    is_copied = bool(arguments.output) and arguments.output.suffix.lower() != ".npy"
+    keep_text = is_copied or arguments.groups or bool(arguments.report)
     labels = arguments.labels
     is_separate = bool(labels) and not labels.isidentifier() and os.path.isfile(labels)
     options = replace(reading_options(arguments), keep_text=keep_text, times=arguments.times)
@@ -156,7 +170,28 @@ def _compute(
             settings["client"] = stack.enter_context(connect(arguments.scheduler))
         if arguments.duplicates is not None:
             return results.duplicates(X, arguments, settings)
+        if arguments.groups or arguments.report:
+            return results.groups(X, arguments, settings, classes, _captions(table, kept))
         return results.levels(X, arguments, settings, classes)
+
+
+def _telling_column(table: Table) -> np.ndarray | None:
+    """The column that says most about a row: the one with the most different text."""
+
+    def amount(cells: np.ndarray) -> int:
+        return sum(map(len, {*map(str, cells[:: 1 + len(cells) // 1000])}))
+
+    return max((cells for _, cells in table.texts), key=amount, default=None)
+
+
+def _captions(table: Table, kept: np.ndarray | None) -> Callable[[int], str]:
+    cells = _telling_column(table)
+
+    def caption(row: int) -> str:
+        row = row if kept is None else int(kept[row])
+        return f"row {row}" if cells is None else " ".join(str(cells[row]).split())
+
+    return caption
 
 
 def _spread(labels: np.ndarray, kept: np.ndarray | None, table: Table) -> np.ndarray:

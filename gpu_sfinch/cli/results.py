@@ -1,14 +1,17 @@
-"""What ``sfinch fit`` computes: levels or duplicates, as columns to write and lines to print."""
+"""What ``sfinch fit`` computes, as columns to write and lines to print."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 import gpu_sfinch as gs
-from gpu_sfinch.cli.common import level_table
-from gpu_sfinch.io.table import counted
+from gpu_sfinch.cli.common import agreement, level_table
+from gpu_sfinch.io.table import counted, shown
+
+_LISTED_GROUPS = 200
 
 
 @dataclass
@@ -17,6 +20,7 @@ class Result:
     columns: list[tuple[str, np.ndarray]]  # what a table gets
     lines: list[str]
     hierarchy: "gs.Hierarchy | None" = None
+    groups: "gs.Groups | None" = None
 
 
 def levels(
@@ -29,12 +33,39 @@ def levels(
         settings = settings | {name: value for name, value in given.items() if value is not None}
         hierarchy = gs.geodesic.cluster(X, linkage=arguments.linkage, **settings)
     array = hierarchy.labels
-    shown = [(str(level), labels) for level, labels in enumerate(array.T)]
-    columns = [(f"level_{level}", labels) for level, labels in shown]
+    rows = [(str(level), labels) for level, labels in enumerate(array.T)]
+    columns = [(f"level_{level}", labels) for level, labels in rows]
     if arguments.clusters:
-        array = hierarchy.cut(arguments.clusters)
-        shown, columns = [*shown, ("cut", array)], [*columns, ("cluster", array)]
-    return Result(array, columns, level_table(shown, classes), hierarchy)
+        array = hierarchy.cut(arguments.clusters, arguments.cut_rule)
+        rows, columns = [*rows, ("cut", array)], [*columns, ("cluster", array)]
+    return Result(array, columns, level_table(rows, classes), hierarchy)
+
+
+def groups(
+    X: np.ndarray,
+    arguments: Namespace,
+    settings: dict[str, Any],
+    classes: np.ndarray | None,
+    caption: Callable[[int], str],
+) -> Result:
+    found = gs.groups(X, arguments.clusters, **settings)
+    largest = np.argsort(-found.sizes, kind="stable")
+    lines, exemplars = (
+        [counted(len(largest), "group"), "group     rows  most typical"],
+        found.exemplars(3),
+    )
+    for group in largest[:_LISTED_GROUPS]:
+        examples = " | ".join(shown(caption(row)) for row in exemplars[group] if row >= 0)
+        lines.append(f"{group:5} {found.sizes[group]:8,}  {examples}")
+    if len(rest := largest[_LISTED_GROUPS:]):
+        lines.append(
+            f"and {len(rest):,} smaller, with {counted(int(found.sizes[rest].sum()), 'row')}"
+        )
+    if classes is not None:
+        lines.append("NMI {:.3f}, ARI {:.3f}".format(*agreement(classes, found.labels)))
+    scores = [("confidence", found.confidence), ("outlier_score", found.outlier_scores)]
+    columns = [("group", found.labels), *((name, values.round(4)) for name, values in scores)]
+    return Result(found.labels, columns, lines, groups=found)
 
 
 def duplicates(X: np.ndarray, arguments: Namespace, settings: dict[str, Any]) -> Result:

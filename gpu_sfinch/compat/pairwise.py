@@ -19,6 +19,7 @@ class PairwiseLinkage:
     """Merges the closest centroids. It starts from a level, never from the rows."""
 
     metric: Any
+    default_rule = None
 
     def __post_init__(self) -> None:
         if self.metric == "precomputed":
@@ -30,7 +31,9 @@ class PairwiseLinkage:
     def first_neighbors(self, level: Partition) -> np.ndarray:
         return self.nearest(level.centroids(), np.arange(len(level.counts)))[0]
 
-    def merges(self, levels: Sequence[Partition], level: int, count: int) -> np.ndarray:
+    def merges(
+        self, levels: Sequence[Partition], level: int, count: int, rule: str | None
+    ) -> np.ndarray:
         n = len(levels[level].counts)
         return closest_pairs(_Centroids(self, levels[level]), n, count)
 

@@ -10,9 +10,11 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gpu_sfinch.api import cluster
-from gpu_sfinch.core.metric import Points
-from gpu_sfinch.core.validation import MAX_ROWS, as_points, check_integer, check_level
+from gpu_sfinch.core.metric import Points, as_distances
+from gpu_sfinch.core.validation import MAX_ROWS, as_points, check_choice, check_integer, check_level
 from gpu_sfinch.estimator.inputs import checked_table, note_columns, table_as_fitted
+from gpu_sfinch.grouping.finding import SCORED, groups, mean_distances
+from gpu_sfinch.grouping.result import Groups, top_rows
 from gpu_sfinch.hierarchy import Hierarchy
 from gpu_sfinch.level_choice import level_scores
 from gpu_sfinch.linkage.levels import coarsen
@@ -20,7 +22,7 @@ from gpu_sfinch.stream import Stream
 
 
 class SFINCH(ClusterMixin, BaseEstimator):
-    """Exact FINCH clustering, with `fit` for a table and `partial_fit` for a stream.
+    """Groups, or a level of exact FINCH, with `fit` for a table and `partial_fit` for a stream.
 
     However the rows were split between calls, the attributes describe all of them, and are those
     of one `fit`. Each is computed when it is first read after a call.
@@ -28,10 +30,10 @@ class SFINCH(ClusterMixin, BaseEstimator):
     Parameters
     ----------
     n_clusters : int, optional
-        Give exactly this many clusters, by `Hierarchy.cut`.
-    level : int, optional
-        Give this level's clusters: 0 is the finest and -1 the coarsest. With neither
-        ``n_clusters`` nor ``level``, the level with the highest of `level_scores_` is used.
+        Give exactly this many `groups`. By default their number is found.
+    level : int or "auto", optional
+        Give a level of FINCH in place of groups: 0 is the finest, -1 the coarsest, and "auto" the
+        one with the highest of `level_scores_`.
     metric : {"euclidean", "cosine"}
     device : {"auto", "cpu", "cuda", "cuda:N"}
 
@@ -50,7 +52,7 @@ class SFINCH(ClusterMixin, BaseEstimator):
     def __init__(
         self,
         n_clusters: int | None = None,
-        level: int | None = None,
+        level: int | str | None = None,
         *,
         metric: str = "euclidean",
         device: str = "auto",
@@ -72,6 +74,32 @@ class SFINCH(ClusterMixin, BaseEstimator):
         """For each row, the label of the nearest row seen."""
         fitted, table = self._fitted(), table_as_fitted(self, X)
         return fitted.labels[fitted.stream().nearest_ids(table)]
+
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        """Minus each row's outlier score among the rows seen, so that lower is stranger."""
+        fitted, table = self._fitted(), table_as_fitted(self, X)
+        distances = fitted.stream().nearest_distances(table, SCORED)
+        return -mean_distances(distances) / fitted.groups.spacing
+
+    @property
+    def groups_(self) -> Groups:
+        """The `groups` of the rows seen, whether or not `labels_` is a level."""
+        return self._fitted().groups
+
+    @property
+    def confidence_(self) -> np.ndarray:
+        """For each row seen, from 0 to 1, how firmly it belongs to its group."""
+        return self.groups_.confidence
+
+    @property
+    def outlier_scores_(self) -> np.ndarray:
+        """For each row seen. The median row has 1, and higher is stranger."""
+        return self.groups_.outlier_scores
+
+    @property
+    def exemplars_(self) -> np.ndarray:
+        """The five most typical rows of each cluster of `labels_`; -1 pads a small one."""
+        return top_rows(self.labels_, self.groups_.typicality, 5)
 
     @property
     def hierarchy_(self) -> Hierarchy:
@@ -95,7 +123,7 @@ class SFINCH(ClusterMixin, BaseEstimator):
 
     @property
     def level_(self) -> int | None:
-        """The level that `labels_` is, counted from 0; None if ``n_clusters`` was given."""
+        """The level that `labels_` is, counted from 0; None if it is groups."""
         return self._fitted().chosen_level
 
     @property
@@ -132,14 +160,19 @@ class SFINCH(ClusterMixin, BaseEstimator):
             self._fit = fit
         return self
 
-    def _wanted(self) -> tuple[int | None, int | None]:
+    def _wanted(self) -> tuple[int | None, int | None, bool]:
+        """The last fields of a `_Fit`."""
         n_clusters, level = self.n_clusters, self.level
         if n_clusters is not None and level is not None:
             raise ValueError("give n_clusters or level, not both")
-        return (
-            None if n_clusters is None else check_integer("n_clusters", n_clusters, 1, MAX_ROWS),
-            None if level is None else check_integer("level", level, -MAX_ROWS, MAX_ROWS),
-        )
+        if n_clusters is not None:
+            n_clusters = check_integer("n_clusters", n_clusters, 1, MAX_ROWS)
+        if isinstance(level, str):
+            check_choice("level", level, ("auto",))
+            return None, None, False
+        if level is not None:
+            level = check_integer("level", level, -MAX_ROWS, MAX_ROWS)
+        return n_clusters, level, level is None
 
 
 class _RowStream(Stream):
@@ -156,6 +189,12 @@ class _RowStream(Stream):
             slots = engine.nearest_rows(as_points(table, self._cosine, engine.width))
             return engine.levels[0].nodes["key"][slots]
 
+    def nearest_distances(self, table: np.ndarray, k: int) -> np.ndarray:
+        """To the ``k`` nearest distinct rows; infinite if there are fewer."""
+        with self._whole() as engine:
+            squared = engine.searches[0].nearest(as_points(table, self._cosine, engine.width), k)[1]
+            return as_distances(squared, self._cosine)
+
     def table(self) -> np.ndarray:
         with self._whole() as engine:
             return engine.levels[0].space.points.values[engine.rows.live()[1]]
@@ -170,6 +209,10 @@ class _Fit:
     device: str
     n_clusters: int | None
     level: int | None
+    gives_groups: bool = False  # else a level, by default the best; or, in 0.1.0's pickles, a cut
+
+    def table(self) -> np.ndarray:
+        return self.rows.table() if isinstance(self.rows, _RowStream) else self.rows
 
     def stream(self) -> _RowStream:
         if not isinstance(rows := self.rows, _RowStream):
@@ -178,11 +221,17 @@ class _Fit:
 
     def check(self) -> None:
         """Cluster the rows, and refuse a request that they cannot meet."""
-        n_rows, n_levels = len(self.rows), len(self.hierarchy.n_clusters)
+        n_rows = len(self.rows)
         if self.n_clusters is not None and self.n_clusters > n_rows:
             raise ValueError(f"n_clusters={self.n_clusters} is more than n_samples={n_rows}")
         if self.level is not None:
-            check_level(self.level, n_levels)
+            check_level(self.level, len(self.hierarchy.n_clusters))
+        _ = self.groups if self.gives_groups else self.hierarchy
+
+    @cached_property
+    def groups(self) -> Groups:
+        n_groups = self.n_clusters and min(self.n_clusters, len(self.rows))
+        return groups(self.table(), n_groups, self.metric, self.device)
 
     @cached_property
     def hierarchy(self) -> Hierarchy:
@@ -199,23 +248,28 @@ class _Fit:
         if self.level is not None:
             n_levels = len(self.hierarchy.n_clusters)
             return min(max(self.level, -n_levels), n_levels - 1) % n_levels
-        return int(self.scores.argmax()) if self.n_clusters is None else None
+        return (
+            int(self.scores.argmax()) if self.n_clusters is None and not self.gives_groups else None
+        )
 
     @property
     def count(self) -> int:
+        if self.gives_groups:
+            return len(self.groups.sizes)
         if self.chosen_level is None:
             return min(self.n_clusters or 0, len(self.rows))
         return self.hierarchy.n_clusters[self.chosen_level]
 
     @cached_property
     def labels(self) -> np.ndarray:
+        if self.gives_groups:
+            return self.groups.labels
         if self.chosen_level is None:
-            return self.hierarchy.cut(self.count)
+            return self.hierarchy.cut(self.count, "centroid")
         return self.hierarchy.labels[:, self.chosen_level].copy()
 
     @cached_property
     def centers(self) -> np.ndarray:
         if self.chosen_level is not None:
             return self.hierarchy.centroids(self.chosen_level)
-        table = self.rows.table() if isinstance(self.rows, _RowStream) else self.rows
-        return coarsen(Points(table, cosine=False), self.labels).centroids()
+        return coarsen(Points(self.table(), cosine=False), self.labels).centroids()

@@ -6,7 +6,14 @@ The *conductance* of a link is its strength over the product of its clusters' si
 import numpy as np
 
 from gpu_sfinch.core.components import root_of
-from gpu_sfinch.geodesic.strengths import STRENGTH, Strengths, add_strength, ratio, set_strength
+from gpu_sfinch.geodesic.strengths import (
+    STRENGTH,
+    Strengths,
+    add_strength,
+    as_float,
+    ratio,
+    set_strength,
+)
 from gpu_sfinch.linkage.merging import closest_pairs
 from gpu_sfinch.runtime.jit import entry, inlined
 from gpu_sfinch.runtime.memory import zeros
@@ -59,6 +66,12 @@ class ClusterGraph(Struct):
         _link(self, np.full((len(links), 2), -np.inf), links)
         return links
 
+    def leaving(self) -> np.ndarray:
+        """The total strength of each cluster's links, which floats must be able to hold."""
+        totals = np.zeros(len(self.sizes))
+        _total(self, totals)
+        return totals
+
     def merges(self, count: int) -> np.ndarray:
         """The first merges of the pairs that conduct best, while any are linked."""
         return closest_pairs(Agglomeration(self), len(self.sizes), count)
@@ -75,6 +88,7 @@ class Agglomeration(Struct):
     nexts: Int64s
     met: Int64s  # the link to each cluster, during one look
     clock: int
+    leaving: float  # as `ClusterGraph.leaving`, of the cluster that looked last
 
     def __init__(self, graph: ClusterGraph) -> None:
         super().__init__()
@@ -159,6 +173,13 @@ def _contract(
 
 
 @entry
+def _total(graph: ClusterGraph, totals: Floats) -> None:
+    for link in range(len(graph.ends)):
+        for side in range(2):
+            totals[graph.ends[link, side]] += as_float(graph.strengths, link)
+
+
+@entry
 def _link(graph: ClusterGraph, best: FloatTable, links: Int64s) -> None:
     for link in range(len(graph.ends)):
         exponent, fraction = _conductance(graph, link, graph.ends[link, 0], graph.ends[link, 1])
@@ -213,9 +234,11 @@ def _nearest(state: Agglomeration, one: int) -> tuple[float, float, int]:
             graph.ends[link, 0] = NONE
         end = following
     best, end = (-np.inf, 0.0, -one), state.firsts[one]
+    state.leaving = 0.0
     while end != NONE:
         other = _far_cluster(state, end)
         state.met[other] = NONE
+        state.leaving += as_float(graph.strengths, end >> 1)
         if state.ages[other] < state.ages[one]:
             exponent, fraction = _conductance(graph, end >> 1, one, other)
             if (exponent, fraction, -other) > best:

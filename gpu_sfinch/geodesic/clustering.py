@@ -118,8 +118,11 @@ class GraphLinkage:
 
     skeleton: Skeleton
     rule: Conductance | NearestMeans
+    default_rule = None
 
-    def merges(self, levels: Sequence[Partition], level: int, count: int) -> np.ndarray:
+    def merges(
+        self, levels: Sequence[Partition], level: int, count: int, rule: str | None
+    ) -> np.ndarray:
         labels = self.skeleton.first_rows
         if level == ROWS:
             vertex_merges = partial(self._merges, np.arange(len(labels)))

@@ -48,10 +48,17 @@ def add_strength(sums: Strengths, at: int, terms: Strengths, other: int) -> None
 
 
 @inlined
+def _in_units_of_high(sums: Strengths, at: int) -> float:
+    return sums[at].high + (sums[at].middle + sums[at].low / _DIGIT) / _DIGIT
+
+
+@inlined
+def as_float(sums: Strengths, at: int) -> float:
+    return _in_units_of_high(sums, at) * (_DIGIT ** sums[at].place if sums[at].place else 1.0)
+
+
+@inlined
 def ratio(sums: Strengths, at: int, divisor: float) -> tuple[float, float]:
     """A sum over a divisor, as an exponent and a fraction: pairs that compare as the ratios do."""
-    total = sums[at]
-    fraction, exponent = math.frexp(
-        (total.high + (total.middle + total.low / _DIGIT) / _DIGIT) / divisor
-    )
-    return exponent + 32 * total.place, fraction
+    fraction, exponent = math.frexp(_in_units_of_high(sums, at) / divisor)
+    return exponent + 32 * sums[at].place, fraction

@@ -18,12 +18,13 @@ from gpu_sfinch.linkage.merging import row_merges
 
 @dataclass(eq=False)
 class CentroidLinkage:
-    """Merges the closest centroids. The rows are ``source[slots]``, read only when needed."""
+    """Merges clusters by their centroids. The rows are ``source[slots]``, read only when needed."""
 
     cosine: bool
     source: Any
     slots: np.ndarray | None = None
     fingerprint: int | None = None  # of the rows, if their owner could change them
+    default_rule: str | None = "centroid"  # as it is in the pickles of 0.1.0
 
     def state(self) -> dict[str, Any]:
         """A stream's storage also holds removed rows, which must not travel with a snapshot."""
@@ -33,6 +34,7 @@ class CentroidLinkage:
             "cosine": self.cosine,
             "source": rows,
             "fingerprint": self.fingerprint,
+            "default_rule": self.default_rule,
         }
 
     @classmethod
@@ -42,13 +44,17 @@ class CentroidLinkage:
     def _table(self) -> Any:
         return self.source if self.slots is None else self.source[self.slots]
 
-    def merges(self, levels: Sequence[Partition], level: int, count: int) -> np.ndarray:
+    def merges(
+        self, levels: Sequence[Partition], level: int, count: int, rule: str | None
+    ) -> np.ndarray:
         if level == ROWS:
             points = self.rows(levels[0])
             groups = copy_groups(points)
-            return row_merges(groups, count, partial(self._distinct_merges, points, groups))
+            return row_merges(groups, count, partial(self._distinct_merges, points, groups, rule))
         start = levels[level]
-        return merge_closest(centroid_points(start.sums.copy(), start.counts, self.cosine), count)
+        return merge_closest(
+            centroid_points(start.sums.copy(), start.counts, self.cosine), count, rule == "ward"
+        )
 
     def rows(self, finest: Partition) -> Points:
         """The rows, if they are still those that were clustered."""
@@ -64,7 +70,9 @@ class CentroidLinkage:
             )
         return points
 
-    def _distinct_merges(self, points: Points, groups: np.ndarray, count: int) -> np.ndarray:
+    def _distinct_merges(
+        self, points: Points, groups: np.ndarray, rule: str | None, count: int
+    ) -> np.ndarray:
         """The sum of identical rows is rounded once."""
         distinct = centroid_points(sum_groups(points, groups), np.bincount(groups), self.cosine)
-        return merge_closest(distinct, count)
+        return merge_closest(distinct, count, rule == "ward")

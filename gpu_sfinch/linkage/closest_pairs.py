@@ -1,24 +1,24 @@
-"""Merge the two closest centroids, again and again.
+"""Merge the two closest centroids, or the two that Ward's rule picks, again and again.
 
 This is the loop of `merging`, compiled together with the search, since a cut may merge millions of
-rows.
+rows. Under Ward's rule only the smaller of two clusters knows their cost (see `Space.is_ward`), so
+a merged cluster also offers itself to the others.
 """
 
 from typing import Annotated
 
 import numpy as np
 
-from gpu_sfinch.core.metric import Points, merge_points
+from gpu_sfinch.core.metric import WEIGHT, Points, merge_points
 from gpu_sfinch.runtime.jit import compiled, entry, inlined
 from gpu_sfinch.runtime.progress import report
 from gpu_sfinch.runtime.structs import Struct
-from gpu_sfinch.runtime.types import Int32s, Int32Table, record, records
+from gpu_sfinch.runtime.types import Int32Table, Slots, record, records
 from gpu_sfinch.search import cpu, tuning
 from gpu_sfinch.search.settings import Settings
 from gpu_sfinch.search.space import (
     BOTH,
     NEAREST,
-    NONE,
     Space,
     ask,
     ask_all,
@@ -28,22 +28,21 @@ from gpu_sfinch.search.space import (
     withdraw,
 )
 
-_PAIR = record(distance="f8", low="i4", high="i4", seeker="i4", merges_seen="i4")
+# A node's best pair when it last looked, and the counts of merges then and when it last changed.
+_ENTRY = record(cost="f8", low="i4", high="i4", looked_at="i4", changed_at="i4")
 _SEARCHES_A_CALL = 256  # so that Ctrl-C is heard
 _PLAIN_SEARCHES = 4  # an index that is kept current costs about this many that are used once
 
 
 class _Merging(Struct):
     space: Space
-    heap: Annotated[np.ndarray, records(_PAIR)]
-    heap_size: int
-    changed_at: Int32s  # the number of merges after which a node last changed
+    entries: Annotated[np.ndarray, records(_ENTRY)]
+    winners: Slots  # a tournament: place i has the better of 2i and 2i + 1, and the nodes come last
     pairs: Int32Table
     n_merged: int
-    seeker: int  # the node whose search is open
 
 
-def merge_closest(points: Points, n_merges: int) -> np.ndarray:
+def merge_closest(points: Points, n_merges: int, is_ward: bool = False) -> np.ndarray:
     """The first merges, as (lower slot, higher slot).
 
     The lower slot goes on as the merged cluster. Of equally close pairs the lowest goes first.
@@ -51,20 +50,14 @@ def merge_closest(points: Points, n_merges: int) -> np.ndarray:
     """
     n, state = len(points.values), _Merging()
     state.space = space = Space(points)
-    search = cpu.CpuSearch(space, Settings())
+    search, space.is_ward = cpu.CpuSearch(space, Settings()), is_ward
     is_plain = (n + 3 * n_merges) * n * (points.width + 32) <= _PLAIN_SEARCHES * tuning.PLAIN_WORK
     if is_plain:
         space.plain_limit = n
     ask_all(space, np.arange(n), BOTH if is_plain else NEAREST)  # BOTH measures each pair once
     search.run(space)
-    close_queries(space)
-
-    heap, slots, neighbors = np.zeros(n, _PAIR), np.arange(n), space.nodes["neighbor"]
-    heap["distance"], heap["seeker"] = space.nodes["distance"], slots
-    heap["low"], heap["high"] = np.minimum(slots, neighbors), np.maximum(slots, neighbors)
-    state.heap = heap[np.lexsort((heap["high"], heap["low"], heap["distance"]))]
-    state.heap_size, state.seeker, state.changed_at = n, NONE, np.zeros(n, np.int32)
-    state.pairs = np.empty((n_merges, 2), np.int32)
+    state.entries, state.winners = np.zeros(n, _ENTRY), np.zeros(2 * n, np.int32)
+    state.winners[n:], state.pairs = np.arange(n), np.empty((n_merges, 2), np.int32)
     while state.n_merged < n_merges:
         report("merges", state.n_merged, n_merges)
         if _advance(state):
@@ -73,61 +66,57 @@ def merge_closest(points: Points, n_merges: int) -> np.ndarray:
 
 
 @inlined
-def _is_before(state: _Merging, one: int, other: int) -> bool:
-    a, b = state.heap[one], state.heap[other]
-    if a.distance != b.distance:
-        return a.distance < b.distance
-    return a.low < b.low or (a.low == b.low and a.high < b.high)
+def _play(state: _Merging, place: int) -> None:
+    one, other = state.winners[2 * place], state.winners[2 * place + 1]
+    a, b = state.entries[one], state.entries[other]
+    state.winners[place] = one if (a.cost, a.low, a.high) <= (b.cost, b.low, b.high) else other
 
 
 @compiled
-def _replace_top(
-    state: _Merging, distance: float, low: int, high: int, seeker: int, merges_seen: int
-) -> None:
-    heap, at = state.heap, 0
-    while True:
-        pair = heap[at]
-        pair.distance, pair.low, pair.high = distance, low, high
-        pair.seeker, pair.merges_seen = seeker, merges_seen
-        child = 2 * at + 1
-        child += child + 1 < state.heap_size and _is_before(state, child + 1, child)
-        if child >= state.heap_size or not _is_before(state, child, at):
-            return
-        heap[at], at = heap[child], child
+def _note(state: _Merging, slot: int, replays: bool) -> None:
+    """Make a node's entry from its neighbour."""
+    space, entry = state.space, state.entries[slot]
+    node = space.nodes[slot]
+    entry.cost = node.distance if node.present else np.inf
+    entry.cost *= space.points.divisors[slot, WEIGHT] if space.is_ward else 1.0
+    entry.low, entry.high = min(slot, node.neighbor), max(slot, node.neighbor)
+    entry.looked_at, place = state.n_merged, (len(state.entries) + slot) // 2
+    while replays and place:
+        _play(state, place)
+        place //= 2
 
 
 @compiled
 def _merge(state: _Merging, low: int, high: int) -> None:
-    space = state.space
     state.pairs[state.n_merged, 0], state.pairs[state.n_merged, 1] = low, high
     state.n_merged += 1
-    state.changed_at[low] = state.changed_at[high] = state.n_merged
-    merge_points(space.points, low, high)
-    withdraw(space, high)
-    put(space, low, low)
+    state.entries[low].changed_at = state.entries[high].changed_at = state.n_merged
+    merge_points(state.space.points, low, high)
+    withdraw(state.space, high)
+    put(state.space, low, low)
+    _note(state, high, True)
 
 
 @entry
 def _advance(state: _Merging) -> bool:
-    """Merge for a while. True if a search is open that Python must run."""
-    space, top = state.space, state.heap[0]
+    """Take the open search's answers, and merge for a while. True if Python must run a search."""
+    space, entries = state.space, state.entries
     for _ in range(_SEARCHES_A_CALL):
-        if state.seeker != NONE:
-            seeker, node = state.seeker, space.nodes[state.seeker]
-            close_queries(space)
-            low, high = min(seeker, node.neighbor), max(seeker, node.neighbor)
-            _replace_top(state, node.distance, low, high, seeker, state.n_merged)
-        while state.changed_at[top.seeker] > top.merges_seen:  # gone, or it has a newer entry
-            state.heap_size -= 1
-            last = state.heap[state.heap_size]
-            _replace_top(state, last.distance, last.low, last.high, last.seeker, last.merges_seen)
-        state.seeker = top.seeker
-        if max(state.changed_at[top.low], state.changed_at[top.high]) <= top.merges_seen:
+        is_first = space.n_queries > 1
+        for slots in (space.queries[: space.n_queries], space.improved[: space.n_improved[0]]):
+            for slot in slots:
+                _note(state, slot, not is_first)
+        for place in range(len(entries) - 1 if is_first else 0, 0, -1):
+            _play(state, place)
+        close_queries(space)
+        seeker, role = state.winners[1], NEAREST
+        top = entries[seeker]
+        if max(entries[top.low].changed_at, entries[top.high].changed_at) <= top.looked_at:
+            seeker, role = top.low, BOTH if space.is_ward else NEAREST
             _merge(state, top.low, top.high)
-            state.seeker = top.low
             if state.n_merged == len(state.pairs):
                 break
-        ask(space, state.seeker, NEAREST)
+        ask(space, seeker, role)
         if not search_inline(space):
             return True
     return False

@@ -49,12 +49,15 @@ def _summed(times: np.ndarray, members: np.ndarray) -> np.ndarray:
 class TimedLinkage(CentroidLinkage):
     """Merges the pair with the least product of distance and time apart."""
 
+    default_rule: str | None = None
     times: np.ndarray = field(kw_only=True)
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"kind": "timed", "times": self.times}
 
-    def merges(self, levels: Sequence[Partition], level: int, count: int) -> np.ndarray:
+    def merges(
+        self, levels: Sequence[Partition], level: int, count: int, rule: str | None
+    ) -> np.ndarray:
         times = self.times.copy()
         for partition in levels[: level + 1]:
             times = _summed(times, partition.members)

@@ -165,10 +165,12 @@ def sqrt(_typing: Any, vector: Any) -> Any:
     return vector(vector), emit
 
 
-def _vector_pointer(context: Any, builder: Any, array: Any, args: Any, vector: Vector) -> Any:
+def _vector_pointer(
+    context: Any, builder: Any, array: Any, args: Any, vector: Vector, is_masked: bool = False
+) -> Any:
     if config.BOUNDSCHECK:
         size = context.make_array(array)(context, builder, args[0]).nitems
-        for lane in (0, vector.lanes - 1):
+        for lane in (0,) if is_masked else (0, vector.lanes - 1):
             cgutils.do_boundscheck(
                 context, builder, builder.add(args[1], args[1].type(lane)), size, 0
             )
@@ -214,7 +216,7 @@ def load_floats(_typing: Any, array: Any, offset: Any, count: Any, lanes: Any) -
     is_float = array.dtype in types.real_domain
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        pointer = _vector_pointer(context, builder, array, args, stored)
+        pointer = _vector_pointer(context, builder, array, args, stored, is_masked=True)
         zeros = ir.Constant(context.get_value_type(stored), None)
         loaded = cgutils.alloca_once(builder, zeros.type)
         is_whole = builder.icmp_signed(">=", args[2], _WORD(wide.lanes))
@@ -236,7 +238,7 @@ def store_floats(_typing: Any, array: Any, offset: Any, count: Any, vector: Any)
     """Write a float64 vector's lanes, but none past ``count``."""
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        pointer = _vector_pointer(context, builder, array, args, vector)
+        pointer = _vector_pointer(context, builder, array, args, vector, is_masked=True)
         is_whole = builder.icmp_signed(">=", args[2], _WORD(vector.lanes))
         with builder.if_else(is_whole) as (whole, part):
             with whole:

@@ -28,7 +28,7 @@ from typing import Annotated, Any
 import numpy as np
 from numba.extending import register_jitable
 
-from gpu_sfinch.core.metric import Points, distance
+from gpu_sfinch.core.metric import WEIGHT, Points, distance
 from gpu_sfinch.runtime.intrinsics import address_of, atomic_add, call, try_lock, unlock
 from gpu_sfinch.runtime.jit import compiled, entry, inlined
 from gpu_sfinch.runtime.memory import zeros
@@ -110,6 +110,9 @@ class Space(Struct):
     is_index_worn: bool  # the hook found that its index must be built anew
     expected_distance: float  # squared, of outside queries' answers; 0 if it is like the nodes' own
     parts: Slots  # if it is not empty, nodes of one part are no neighbours; for the CPU only
+    # Under Ward's rule a node's neighbour is no smaller than itself, and their distance is
+    # stretched by 2 * larger / (sum of sizes). That only lengthens it, so all bounds still hold.
+    is_ward: bool
     plain_limit: int  # up to this size, no index is worth its upkeep
 
     def __init__(self, points: Points, k: int = 1) -> None:
@@ -265,8 +268,16 @@ def settle(askers: Space, query: int, space: Space, candidate: int, reverse: boo
     """Measure a pair, and offer the candidate to the query; with ``reverse``, the other way too."""
     if len(space.parts) and space.parts[query] == space.parts[candidate]:
         return
-    apart = distance(askers.points, query, space.points, candidate)
-    offer(askers, query, space, candidate, apart)
+    forward, stretch = True, 1.0
+    if space.is_ward:
+        own, other = space.points.divisors[query, WEIGHT], space.points.divisors[candidate, WEIGHT]
+        forward, reverse = own <= other, reverse and other <= own
+        if not (forward or reverse):
+            return
+        stretch = 2 * max(own, other) / (own + other)
+    apart = distance(askers.points, query, space.points, candidate) * stretch
+    if forward:
+        offer(askers, query, space, candidate, apart)
     if reverse:
         offer(space, candidate, space, query, apart)
 

@@ -1,0 +1,115 @@
+"""Put back together what is one body of rows, which a graph can be cut through anywhere."""
+
+import math
+
+import numpy as np
+
+from gpu_sfinch.core.components import components, root_of
+from gpu_sfinch.grouping.neighborhoods import LISTED, Neighborhoods, RankGraph
+from gpu_sfinch.grouping.result import ranks_within
+from gpu_sfinch.runtime.jit import allocating_entry
+from gpu_sfinch.runtime.types import NONE, Floats, Int64s
+
+_FEW_DIMENSIONS = 3.4  # up to here a neighbour's distance tells the density
+_SURELY_FEW = 2.3  # as an estimate, which falls short in small tables
+# A border under this share of a group's density is a gap. The more rows, the more dips by chance.
+_DIP_AT_SIZES, _DIPS = (600, 1500), (0.5, 0.38)
+_CORE = 0.25  # of an island's vertices: its densest
+# Cuts through one Gaussian exceed these; those between the classes of real data seldom do.
+_THROUGH_CORE, _THROUGH_PAIRS, _LIKE_CHANCE = 0.75, 0.7, 0.4
+
+
+def joined(hoods: Neighborhoods, graph: RankGraph, labels: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The groups with each body whole, and whether nothing but gaps now parts them."""
+    if len(labels) <= LISTED:
+        return _joined_by_density(hoods, labels, 1), True
+    dimension = max(1, min(_dimension(hoods), hoods.most_dimensions))
+    if hoods.most_dimensions <= _FEW_DIMENSIONS or dimension <= _SURELY_FEW:
+        return _joined_by_density(hoods, labels, dimension), True
+    islands, is_body = _islands(hoods, graph, labels)
+    is_flat = dimension <= _FEW_DIMENSIONS
+    bodies = _joined_by_density(hoods, labels, dimension) if is_flat else islands
+    merged = np.where(is_body[islands], len(labels) + bodies, labels)
+    return np.unique(merged, return_inverse=True)[1], bool(is_body.all())
+
+
+def _dimension(hoods: Neighborhoods) -> float:
+    """The larger of two scales' estimates, because near-copies look flat from outside them."""
+    if hoods.near.shape[1] < 4:
+        return np.inf
+    near, middle, far = (hoods.radii(hoods.near.shape[1] // step) + 1e-300 for step in (4, 2, 1))
+    doubling = np.log2(min(np.median(far / middle), np.median(middle / near)))
+    return 1 / doubling if doubling > 0 else np.inf
+
+
+def _spacings(hoods: Neighborhoods) -> np.ndarray:
+    """The radius of each vertex's neighbourhood, averaged over its neighbours."""
+    k = max(1, math.isqrt(len(hoods.near)) // 2)
+    spacings, near = hoods.radii(k), hoods.near[:, :k]
+    for _ in range(2):
+        total = np.append(spacings, 0)[near].sum(axis=1)
+        spacings = (spacings + total) / (1 + (near != NONE).sum(axis=1))
+    return spacings
+
+
+def _is_median(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return ranks_within(labels, values) == np.bincount(labels)[labels] // 2
+
+
+def _joined_by_density(hoods: Neighborhoods, labels: np.ndarray, dimension: float) -> np.ndarray:
+    """Join groups, densest border first, unless it is far thinner than both of them."""
+    spacings = _spacings(hoods)
+    is_median = _is_median(labels, spacings)
+    usual = np.empty(labels.max() + 1)
+    usual[labels[is_median]] = spacings[is_median]
+    ones, ranks = np.nonzero((labels[hoods.near] != labels[:, None]) & (hoods.near != NONE))
+    others = hoods.near[ones, ranks]
+    borders = np.maximum(np.maximum(spacings[ones], spacings[others]), hoods.lengths[ones, ranks])
+    ones, others = np.sort([labels[ones], labels[others]], axis=0).astype(np.int64)
+    pairs = np.unique(ones << 32 | others, return_inverse=True)[1]
+    edges = np.flatnonzero(_is_median(pairs, borders))  # one edge stands for each border
+    edges = edges[np.argsort(borders[edges], kind="stable")]
+    slack = np.interp(len(labels), _DIP_AT_SIZES, _DIPS) ** (1 / dimension)
+    roots = _join(ones[edges], others[edges], borders[edges] * slack, usual)
+    return np.unique(roots, return_inverse=True)[1][labels]
+
+
+@allocating_entry
+def _join(ones: Int64s, others: Int64s, borders: Floats, usual: Floats) -> np.ndarray:
+    """A joined group is as dense as its densest part."""
+    roots = np.arange(len(usual)).astype(np.int32)
+    for at in range(len(borders)):
+        one, other = root_of(roots, ones[at]), root_of(roots, others[at])
+        if one != other and borders[at] <= max(usual[one], usual[other]):
+            roots[max(one, other)] = min(one, other)
+            usual[min(one, other)] = min(usual[one], usual[other])
+    for group in range(len(roots)):
+        roots[group] = roots[roots[group]]
+    return roots
+
+
+def _islands(
+    hoods: Neighborhoods, graph: RankGraph, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each vertex's *island*, of groups that mutual neighbours tie; and which are one body.
+
+    Real groups meet at their fringes. A cut through one body parts its densest vertices, and mutual
+    neighbours, nearly as often as any others; or it is little better than chance.
+    """
+    is_edge, is_mutual = graph.near != NONE, graph.is_mutual()
+    is_cut = (labels[graph.near] != labels[:, None]) & is_edge
+    ones, ranks = np.nonzero(is_cut & is_mutual)
+    of_group = components(labels.max() + 1, labels[ones], labels[graph.near[ones, ranks]])
+    islands = of_group[labels]
+    sizes = np.bincount(islands)
+    is_core = ranks_within(islands, hoods.radii(hoods.k)) < _CORE * sizes[islands]
+
+    def share_cut(edges: np.ndarray) -> np.ndarray:
+        n_cut, n_all = (np.bincount(islands, some.sum(axis=1)) for some in (edges & is_cut, edges))
+        return n_cut / np.maximum(n_all, 1)
+
+    usual = share_cut(is_edge)
+    by_chance = 1 - np.bincount(of_group, np.bincount(labels) ** 2) / sizes**2
+    is_through = share_cut(is_edge & is_core[:, None]) >= _THROUGH_CORE * usual
+    is_through &= share_cut(is_mutual) >= _THROUGH_PAIRS * usual
+    return islands, is_through | (usual >= _LIKE_CHANCE * by_chance)

@@ -1,0 +1,162 @@
+"""A binary tree over small clusters, and the choice of groups among its nodes.
+
+A node's *cohesion* is the share of its edge weight that stays inside it. With a share p of the
+vertices, it is worth ``-p log p * cohesion ** strictness``: the information that it gives, as far
+as that can be trusted.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpu_sfinch.core.components import linked_groups
+from gpu_sfinch.geodesic.cluster_graph import Agglomeration, ClusterGraph
+from gpu_sfinch.grouping.neighborhoods import RankGraph
+from gpu_sfinch.hierarchy import after_merges
+from gpu_sfinch.linkage.merging import closest_pairs
+from gpu_sfinch.runtime.jit import allocating_entry
+from gpu_sfinch.runtime.types import Floats, Int64Table
+
+_FEWEST_LEAVES, _LEAF_SIZE = 1500, 16  # rounds go on until there are so few leaves, or so large
+_COHESIVE = 0.9  # a cluster with this cohesion may be a whole group, so no round makes it link
+
+
+def cluster_graph(graph: RankGraph, labels: np.ndarray) -> ClusterGraph:
+    sources = graph.sources()
+    crosses = labels[sources] < labels[graph.targets]
+    ends = np.column_stack([sources[crosses], graph.targets[crosses]])
+    fractions, exponents = np.frexp(graph.weights[crosses])
+    return ClusterGraph.between(labels, np.ones(len(labels)), ends, fractions, exponents)
+
+
+def finch_rounds(graph: RankGraph, fewest: int) -> tuple[np.ndarray, ClusterGraph]:
+    """Each vertex's leaf, and the leaves' graph. There are at least ``fewest``."""
+    n, degrees = len(graph.near), graph.degrees()
+    labels = linked_groups(_heaviest_links(graph))
+    if labels.max() + 1 < fewest:
+        labels = np.arange(n)
+    clusters = cluster_graph(graph, labels)
+    while (count := len(clusters.sizes)) > max(_FEWEST_LEAVES, n // _LEAF_SIZE):
+        is_loose = clusters.leaving() > (1 - _COHESIVE) * np.bincount(labels, degrees)
+        members = linked_groups(np.where(is_loose, clusters.best_links(), np.arange(count)))
+        if not fewest <= members.max() + 1 <= 0.9 * count:
+            break
+        labels, clusters = members[labels], clusters.contracted(members)
+    return labels, clusters
+
+
+@allocating_entry
+def _heaviest_links(graph: RankGraph) -> np.ndarray:
+    links = np.arange(len(graph.near))
+    for vertex in range(len(links)):
+        heaviest = 0.0
+        for arc in range(graph.offsets[vertex], graph.offsets[vertex + 1]):
+            if (graph.weights[arc], -graph.targets[arc]) > (heaviest, -links[vertex]):
+                heaviest, links[vertex] = graph.weights[arc], graph.targets[arc]
+    return links
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Nodes are the leaves, and then one for each merge. Leaves with no link leave a forest."""
+
+    pairs: np.ndarray
+    shares: np.ndarray  # of the vertices
+    cohesions: np.ndarray
+
+    @classmethod
+    def over(cls, leaves: ClusterGraph, volumes: np.ndarray) -> "Tree":
+        """Merge by conductance. A volume is the summed weight of a leaf's vertices' edges."""
+        merging, n = _Recording(leaves, volumes), len(volumes)
+        pairs = closest_pairs(merging, n, n - 1)
+        sizes, volumes, leaving = np.array(merging.nodes).T
+        return cls(pairs, sizes / leaves.sizes.sum(), 1 - leaving / np.maximum(volumes, 1))
+
+    @property
+    def n_leaves(self) -> int:
+        return len(self.shares) - len(self.pairs)
+
+    def worth(self, strictness: float | np.ndarray) -> np.ndarray:
+        return -self.shares * np.log(self.shares) * self.cohesions**strictness
+
+    def best_cover(self, worth: np.ndarray) -> np.ndarray:
+        """Each leaf's group, among the nodes of the greatest total worth that cover all once."""
+        return np.unique(_best_cover(self.pairs, worth), return_inverse=True)[1]
+
+    def best_cover_of(self, k: int, worth: np.ndarray) -> np.ndarray:
+        """As `best_cover`, with ``k`` nodes; or the roots, if there are more of those."""
+        roots = np.delete(np.arange(self.n_leaves), self.pairs[:, 1])
+        if len(roots) >= k:
+            return after_merges(self.n_leaves, self.pairs)
+        # The roots are joined, in any order, by nodes that cannot be chosen.
+        pairs = np.r_[self.pairs, np.column_stack([0 * roots[1:], roots[1:]])]
+        worth = np.r_[worth, np.full(len(roots) - 1, -np.inf)]
+        return np.unique(_best_cover_of(k, pairs, worth), return_inverse=True)[1]
+
+
+class _Recording:
+    """An `Agglomeration` that notes each node's size, volume and the weight that leaves it."""
+
+    def __init__(self, leaves: ClusterGraph, volumes: np.ndarray) -> None:
+        self._merging, self._volumes = Agglomeration(leaves), volumes.tolist()
+        self.nodes = list(
+            zip(leaves.sizes.tolist(), self._volumes, leaves.leaving().tolist(), strict=True)
+        )
+        self._newest: tuple[int, tuple[tuple[float, float], int]] | None = None
+
+    def nearest(self, one: int) -> tuple[tuple[float, float], int]:
+        newest, self._newest = self._newest, None
+        return newest[1] if newest and newest[0] == one else self._merging.nearest(one)
+
+    def unite(self, low: int, high: int) -> None:
+        merging = self._merging
+        merging.unite(low, high)
+        self._newest = low, merging.nearest(low)
+        self._volumes[low] += self._volumes[high]
+        self.nodes.append((merging.graph.sizes[low], self._volumes[low], merging.leaving))
+
+
+@allocating_entry
+def _best_cover(pairs: Int64Table, worth: Floats) -> np.ndarray:
+    n = len(worth) - len(pairs)
+    best, is_taken = worth[:n].copy(), np.zeros(len(pairs), np.bool_)
+    for merge in range(len(pairs)):
+        apart = best[pairs[merge, 0]] + best[pairs[merge, 1]]
+        is_taken[merge] = worth[n + merge] > apart
+        best[pairs[merge, 0]] = max(worth[n + merge], apart)
+    labels, is_inside = np.arange(n), np.zeros(n, np.bool_)
+    for merge in range(len(pairs) - 1, -1, -1):
+        low, high = pairs[merge, 0], pairs[merge, 1]
+        if is_inside[low] or is_taken[merge]:
+            is_inside[low], is_inside[high], labels[high] = True, True, labels[low]
+    return labels
+
+
+@allocating_entry
+def _best_cover_of(k: int, pairs: Int64Table, worth: Floats) -> np.ndarray:
+    """A node's ``best[i]`` is its worth as i + 1 groups, its high side having ``split[i]``."""
+    n = len(worth) - len(pairs)
+    best, splits = (
+        [worth[leaf : leaf + 1] for leaf in range(n)],
+        [np.zeros(0, np.int32)] * len(pairs),
+    )
+    for merge in range(len(pairs)):
+        lows, highs = best[pairs[merge, 0]], best[pairs[merge, 1]]
+        both = np.full(min(k, len(lows) + len(highs)), -np.inf)
+        split = splits[merge] = np.zeros(len(both), np.int32)
+        both[0] = worth[n + merge]
+        for j in range(len(highs)):
+            for i in range(min(len(lows), len(both) - j - 1)):
+                if split[i + j + 1] == 0 or lows[i] + highs[j] > both[i + j + 1]:
+                    both[i + j + 1], split[i + j + 1] = lows[i] + highs[j], j + 1
+        best[pairs[merge, 0]], best[pairs[merge, 1]] = both, worth[:0]
+    labels, wanted = np.arange(n), np.ones(n, np.int64)
+    wanted[0] = k
+    for merge in range(len(pairs) - 1, -1, -1):
+        low, high = pairs[merge, 0], pairs[merge, 1]
+        if wanted[low] == 1:
+            labels[high] = labels[low]
+        else:
+            wanted[high] = splits[merge][wanted[low] - 1]
+            wanted[low] -= wanted[high]
+    return labels

@@ -1,0 +1,1 @@
+"""A page that shows the groups, and works offline."""
