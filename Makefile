@@ -13,7 +13,8 @@ test: $(VENV)/installed-test
 # The engine's tests again, with every index into an array checked. It has a compile cache of its own.
 bounds: $(VENV)/installed-test
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(VENV)/bounds-cache $(BIN)/python -m pytest \
-		tests/test_neighbors.py tests/test_timed.py tests/test_stream_model.py tests/geodesic/test_cluster.py
+		tests/test_neighbors.py tests/test_timed.py tests/test_groups.py tests/test_closest_pairs.py \
+		tests/test_stream_model.py tests/geodesic/test_cluster.py
 
 lint: $(VENV)/installed-test $(VENV)/installed-lint
 	$(BIN)/ruff check .

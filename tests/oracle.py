@@ -78,7 +78,7 @@ def assert_is_finch(hierarchy, X, metric="euclidean"):
         assert hierarchy.centroids(level).tobytes() == (sums / counts[:, None]).tobytes()
 
 
-def cuts(X, metric="euclidean"):
+def cuts(X, metric="euclidean", rule="ward"):
     """{k: labels} for every k. Identical rows merge first, and their sum is rounded once."""
     X = np.asarray(X, dtype=float)
     labels, found = np.arange(len(X)), {len(X): np.arange(len(X))}
@@ -89,18 +89,27 @@ def cuts(X, metric="euclidean"):
                 labels[twin] = head
                 found[len(set(labels))] = by_first_row(labels)
     labels = by_first_row(labels)
-    for start in [(labels, exact_sums(X, labels), np.bincount(labels)), *finch(X, metric)]:
+    starts = [(labels, exact_sums(X, labels), np.bincount(labels)), *finch(X, metric)]
+    for at, start in enumerate(starts):
         labels, sums, counts = (np.array(part) for part in start)
+        # Ward's rule starts one level finer than it must, but not from the rows for that.
+        served = starts[at + (rule == "ward" and at > 1) :]
+        most = len(served[0][1]) if served else 0
         while True:
-            found[len(sums)] = labels
+            if len(sums) <= most:
+                found[len(sums)] = labels
             if len(sums) == 1:
                 break
-            low, high = divmod(distances(points_of(sums, counts, metric)).argmin(), len(sums))
+            costs = distances(points_of(sums, counts, metric))
+            if rule == "ward":  # twice the rise in the sum of squares, rounded as documented
+                stretch = 2 * np.maximum(counts, counts[:, None]) / (counts + counts[:, None])
+                costs = costs * stretch * np.minimum(counts, counts[:, None])
+            low, high = divmod(costs.argmin(), len(sums))
             sums[low] += sums[high]
             counts[low] += counts[high]
             sums, counts = np.delete(sums, high, axis=0), np.delete(counts, high)
             labels = by_first_row(np.where(labels == high, low, labels))
-    return found
+    return found | {len(counts): labels for labels, _, counts in starts[1:]}
 
 
 class History:

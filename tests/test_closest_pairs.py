@@ -8,8 +8,9 @@ from tests.samples import KINDS, METRICS, sample
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("kind", KINDS)
-def test_cuts_too_small_for_an_index(kind, metric):
+@pytest.mark.parametrize("rule", ["ward", "centroid"])
+def test_cuts_too_small_for_an_index(kind, metric, rule):
     X = sample(kind, 50, 5)
     hierarchy = gs.cluster(X, metric)
-    for k, expected in oracle.cuts(X, metric).items():
-        np.testing.assert_array_equal(hierarchy.cut(k), expected)
+    for k, expected in oracle.cuts(X, metric, rule).items():
+        np.testing.assert_array_equal(hierarchy.cut(k, rule), expected)

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.cluster.hierarchy import fcluster, linkage
 
 import gpu_sfinch as gs
 from tests import oracle
@@ -11,11 +12,12 @@ from tests.samples import KINDS, METRICS, blobs, gaussian, sample
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("width", [2, 20])
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_cut(kind, width, metric, eager_indexes):
+@pytest.mark.parametrize("rule", ["ward", "centroid"])
+def test_every_cut(kind, width, metric, rule, eager_indexes):
     X = sample(kind, 70, width)
     hierarchy = gs.cluster(X, metric)
-    for k, expected in oracle.cuts(X, metric).items():
-        labels = hierarchy.cut(k)
+    for k, expected in oracle.cuts(X, metric, rule).items():
+        labels = hierarchy.cut(k, rule)
         np.testing.assert_array_equal(labels, expected)
         assert len(set(labels)) == k
 
@@ -92,3 +94,13 @@ def test_a_fine_cut_notices_rows_that_were_swapped_within_a_cluster():
     X[[0, 2]] = X[[2, 0]]
     with pytest.raises(ValueError, match="have changed"):
         hierarchy.cut(5)
+
+
+def test_wards_rule_is_scipys_and_minds_sizes():
+    X = sample(gaussian, 200, 4)
+    hierarchy = gs.cluster(X)
+    for k in (hierarchy.n_clusters[0] + 1, 150):
+        expected = oracle.by_first_row(fcluster(linkage(X, "ward"), k, "maxclust"))
+        np.testing.assert_array_equal(hierarchy.cut(k), expected)
+    with pytest.raises(ValueError, match="takes no rule"):
+        gs.geodesic.cluster(X).cut(3, "ward")

@@ -77,7 +77,7 @@ def _geodesic(config: Config, X: np.ndarray) -> Works:
 
 
 def _estimator(config: Config, X: np.ndarray) -> Works:
-    model = gs.SFINCH(device=config.device).fit(X)
+    model = gs.SFINCH(level="auto", device=config.device).fit(X)
     np.testing.assert_array_equal(model.labels_, gs.cluster(X).labels[:, model.level_])
     queries, singles = X[:: len(X) // 500] * 1.01, itertools.cycle(X[:, np.newaxis] * 1.01)
     yield "SFINCH.fit_predict", partial(model.fit_predict, X)

@@ -27,11 +27,15 @@ def linked_hierarchy(
     """The hierarchy under any metric, from ``initial_rank`` if it is given."""
     cosine, chosen = metric == "cosine", resolve_device(device)
     with budget.within(None, data):
-        rows = budget.budgeted_points(data, cosine=False)
+        try:
+            rows = budget.budgeted_points(data, cosine)
+        except RowError:  # any fault but a zero vector is raised again
+            rows = budget.budgeted_points(data, cosine=False)
         ids = np.arange(len(rows.values))
         neighbors = None if initial_rank is None else _as_neighbors(initial_rank, len(ids))
         if metric in NATIVE_METRICS:
-            levels = _native_levels(rows, cosine, neighbors, Exact(chosen))
+            build = finch_levels if rows.cosine == cosine else _levels_with_zeros
+            levels = build(rows, Exact(chosen), neighbors)
             return Hierarchy(ids, levels, CentroidLinkage(cosine, data), NATIVE_METRICS[metric])
     from gpu_sfinch.compat.pairwise import PairwiseLinkage  # scikit-learn is slow to import
 
@@ -41,14 +45,10 @@ def linked_hierarchy(
     return Hierarchy(ids, linked_levels(rows, neighbors, linkage.first_neighbors), linkage, None)
 
 
-def _native_levels(
-    rows: Points, cosine: bool, neighbors: np.ndarray | None, source: Exact
+def _levels_with_zeros(
+    rows: Points, source: Exact, neighbors: np.ndarray | None
 ) -> list[Partition]:
     """Under cosine, scikit-learn puts a zero vector at distance 1 from everything."""
-    try:
-        return finch_levels(as_points(rows.values, True) if cosine else rows, source, neighbors)
-    except RowError:  # all other faults have been looked for
-        pass
 
     def search(values: np.ndarray, weigh: Callable[[np.ndarray], Points]) -> np.ndarray:
         is_zero = ~values.any(axis=1)

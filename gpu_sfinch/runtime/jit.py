@@ -19,6 +19,7 @@ from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
+from gpu_sfinch.runtime.linking import CalleeCompiler
 from gpu_sfinch.runtime.threads import hold_during_fork
 from gpu_sfinch.runtime.types import native_type
 
@@ -92,13 +93,12 @@ def _argument_types(function: Callable[..., Any]) -> tuple[Any, ...]:
     return tuple(native_type(hints[name]) for name in inspect.signature(function).parameters)
 
 
-class _Entry(CPUDispatcher):
+class _Once(CPUDispatcher):
     """Compiles once, whatever integer widths and literals its callers pass."""
 
     def compile(self, _signature: Any = None) -> Any:
         with global_compiler_lock:
             if not self.overloads:
-                self._cache = _cache_for(self.py_func)
                 super().compile(_argument_types(self.py_func))
                 self.disable_compile()
         return self
@@ -107,9 +107,24 @@ class _Entry(CPUDispatcher):
         return self.compile()
 
 
-class _Internal(_Entry):
+class _Callee(_Once):
     def __call__(self, *_args: Any) -> Any:
         raise TypeError(f"{self.__name__} is for compiled callers only")
+
+
+class _Entry(_Once):
+    def compile(self, _signature: Any = None) -> Any:
+        with global_compiler_lock:
+            if not self.overloads:
+                self._cache = _cache_for(self.py_func)
+            return super().compile()
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        """What a compiled caller gets in its place."""
+        options = _INTERNAL | {"_nrt": self.targetoptions["_nrt"]}
+        self._callee = _Callee(self.py_func, targetoptions=options, pipeline_class=CalleeCompiler)
+        return self._callee._numba_type_
 
 
 def entry(function: F, allocates: bool = False) -> F:
@@ -133,7 +148,8 @@ def allocating_entry(function: F) -> F:
 
 def compiled(function: F, inline: bool = False) -> F:
     """Compile a function that only compiled code calls."""
-    return cast(F, _Internal(function, targetoptions=_INTERNAL | {"forceinline": inline}))
+    options = _INTERNAL | {"forceinline": inline}
+    return cast(F, _Callee(function, targetoptions=options, pipeline_class=CalleeCompiler))
 
 
 def inlined(function: F) -> F:
@@ -143,7 +159,8 @@ def inlined(function: F) -> F:
 
 def generic(function: F) -> F:
     """As `inlined`, but compiled anew for each type and constant that it is called with."""
-    return cast(F, CPUDispatcher(function, targetoptions=_INTERNAL | {"forceinline": True}))
+    options = _INTERNAL | {"forceinline": True}
+    return cast(F, CPUDispatcher(function, targetoptions=options, pipeline_class=CalleeCompiler))
 
 
 class Hook:

@@ -262,3 +262,20 @@ def test_duplicates_are_labelled_and_counted(sfinch):
         "duplicate_set,is_repeat",
         *["0,0", "1,0", "0,1", "1,1", "2,0"],
     ]
+
+
+def test_groups_are_listed_written_and_drawn(sfinch):
+    rows = [
+        f"{side} {at},{at % 3 + 50 * (side == 'east')},{at // 3}"
+        for side in ("west", "east")
+        for at in range(9)
+    ]
+    Path("t.csv").write_text("\n".join(["name,x,y", *rows, "nowhere,,"]))
+    out = sfinch("fit t.csv --groups --missing drop -o out.csv --report out.html").out
+    assert "2 groups" in out and "    1        9  east 4 |" in out
+    header, *written = csv.reader(Path("out.csv").read_text().splitlines())
+    assert header == ["name", "group", "confidence", "outlier_score"]
+    assert [row[1] for row in written] == ["0"] * 9 + ["1"] * 9 + ["-1"]
+    assert '"east 4"' in Path("out.html").read_text()
+    sfinch("fit t.csv --groups --missing drop -k 3 -o out.npy")
+    assert np.load("out.npy").max() == 2

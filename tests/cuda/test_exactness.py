@@ -138,6 +138,7 @@ def test_searches_within_a_distance(width, gpu):
     X += np.random.default_rng(1).normal(0, 0.1, X.shape)
     for fit in (
         lambda device: gs.duplicates(X, 0.14 * width**0.5, device=device),
+        lambda device: gs.groups(X, device=device).confidence,
         lambda device: gs.cluster(X, device=device, times=np.arange(len(X)) * 11 % 210).labels,
     ):
         launches = gpu.traffic.launches

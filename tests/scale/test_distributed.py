@@ -130,8 +130,9 @@ def test_an_unreachable_scheduler():
         lambda X, **options: gs.geodesic.cluster(X, **options).labels,
         lambda X, **options: gs.nearest_neighbors(X, 80, **options).indices,
         lambda X, **options: gs.duplicates(X, 0.2, **options),
+        lambda X, **options: gs.groups(X, **options).confidence,
     ],
-    ids=["pruned", "timed", "geodesic", "neighbors", "duplicates"],
+    ids=["pruned", "timed", "geodesic", "neighbors", "duplicates", "groups"],
 )
 def test_every_linkage_takes_a_client_and_a_budget(client, fit):
     X = sample(tied_fractions, 600, 4)

@@ -38,7 +38,7 @@ def _agreement(ours: np.ndarray, theirs: np.ndarray) -> dict[str, float]:
 
 
 def _fit_predict(X: np.ndarray, device: str) -> np.ndarray:
-    return gs.SFINCH(metric="cosine", device=device).fit_predict(X)
+    return gs.SFINCH(level="auto", metric="cosine", device=device).fit_predict(X)
 
 
 def fits(config: Config) -> Iterator[Result]:
@@ -46,7 +46,7 @@ def fits(config: Config) -> Iterator[Result]:
     for name, X, _ in _timed_tables(config):
         peer = peers.finch_clust(X, "cosine")
         call = partial(FINCH, X, device=config.device)
-        model = gs.SFINCH(metric="cosine", device=config.device).fit(X)
+        model = gs.SFINCH(level="auto", metric="cosine", device=config.device).fit(X)
         theirs = peer()[0]
         agreements = (
             _agreement(call()[0][:, 0], theirs[:, 0]),
@@ -60,7 +60,7 @@ def fits(config: Config) -> Iterator[Result]:
             budget=config.size(20, 3),
         )
         for door, seconds, figures in zip(
-            ("compat.FINCH", "SFINCH"), ours, agreements, strict=True
+            ("compat.FINCH", "SFINCH(level=auto)"), ours, agreements, strict=True
         ):
             yield Result(f"{door}, {name}", seconds, "finch-clust", peer_seconds, 5, figures)
 
@@ -72,12 +72,12 @@ def cuts(config: Config) -> Iterator[Result]:
         hierarchy = gs.cluster(X, "cosine", config.device)
         labels, counts, requested = finch.FINCH(X, req_clust=k)
         start = labels[:, sum(count >= k for count in counts) - 1]
-        cut = partial(hierarchy.cut, k)
+        cut = partial(hierarchy.cut, k, "centroid")
         step = partial(finch.finch.req_numclust, start, X, k, "cosine", 20_000, verbose=False)
         np.testing.assert_array_equal(step(), requested)
         figures = _agreement(cut(), requested) | {"merges": int(start.max()) + 1 - k}
         seconds, peer_seconds = side_by_side(cut, step, repeats=101, budget=config.size(5, 1))
-        yield Result(f"cut({k}), {name}", seconds, "req_clust", peer_seconds, 10, figures)
+        yield Result(f"cut({k}, centroid), {name}", seconds, "req_clust", peer_seconds, 10, figures)
 
 
 def pruned_quality(config: Config) -> Iterator[Result]:
@@ -86,7 +86,9 @@ def pruned_quality(config: Config) -> Iterator[Result]:
         X, classes = _labelled(config, name)
         for prune_links in (True, False):
             hierarchy = gs.cluster(X, metric, config.device, prune_links=prune_links)
-            nmi = partial(normalized_mutual_info_score, classes, hierarchy.cut(len(set(classes))))
+            nmi = partial(
+                normalized_mutual_info_score, classes, hierarchy.cut(len(set(classes)), "centroid")
+            )
             figures = {"levels": ", ".join(map(str, hierarchy.n_clusters))} | {
                 f"NMI, {mean}": round(nmi(average_method=mean), 4)
                 for mean in ("geometric", "arithmetic")
@@ -97,7 +99,7 @@ def pruned_quality(config: Config) -> Iterator[Result]:
 def _choice(
     config: Config, name: str, X: np.ndarray, classes: np.ndarray, metric: str = "euclidean"
 ) -> Result:
-    model = gs.SFINCH(metric=metric, device=config.device).fit(X)
+    model = gs.SFINCH(level="auto", metric=metric, device=config.device).fit(X)
     counts = model.hierarchy_.n_clusters
     nmi = [normalized_mutual_info_score(classes, labels) for labels in model.hierarchy_.labels.T]
     figures = {
