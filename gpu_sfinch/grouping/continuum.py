@@ -12,8 +12,9 @@ from gpu_sfinch.runtime.types import NONE, Floats, Int64s
 
 _FEW_DIMENSIONS = 3.4  # up to here a neighbour's distance tells the density
 _SURELY_FEW = 2.3  # as an estimate, which falls short in small tables
-# A border under this share of a group's density is a gap. The more rows, the more dips by chance.
-_DIP_AT_SIZES, _DIPS = (600, 1500), (0.5, 0.38)
+# A border is a gap if it is under this share of a group's density, or if no step across it is
+# shorter than so many of the group's spacings.
+_DIP, _STEP = 0.35, 1.2
 _CORE = 0.25  # of an island's vertices: its densest
 # Cuts through one Gaussian exceed these; those between the classes of real data seldom do.
 _THROUGH_CORE, _THROUGH_PAIRS, _LIKE_CHANCE = 0.75, 0.7, 0.4
@@ -64,13 +65,18 @@ def _joined_by_density(hoods: Neighborhoods, labels: np.ndarray, dimension: floa
     usual[labels[is_median]] = spacings[is_median]
     ones, ranks = np.nonzero((labels[hoods.near] != labels[:, None]) & (hoods.near != NONE))
     others = hoods.near[ones, ranks]
-    borders = np.maximum(np.maximum(spacings[ones], spacings[others]), hoods.lengths[ones, ranks])
+    lengths = hoods.lengths[ones, ranks]
+    borders = np.maximum(np.maximum(spacings[ones], spacings[others]), lengths)
     ones, others = np.sort([labels[ones], labels[others]], axis=0).astype(np.int64)
     pairs = np.unique(ones << 32 | others, return_inverse=True)[1]
-    edges = np.flatnonzero(_is_median(pairs, borders))  # one edge stands for each border
-    edges = edges[np.argsort(borders[edges], kind="stable")]
-    slack = np.interp(len(labels), _DIP_AT_SIZES, _DIPS) ** (1 / dimension)
-    roots = _join(ones[edges], others[edges], borders[edges] * slack, usual)
+    # A border is as dense as the median of the graph's edges across it; with none, its best.
+    middles = np.bincount(pairs, ranks < hoods.k).astype(np.int64) // 2
+    edges = np.flatnonzero(ranks_within(pairs, borders) == middles[pairs])
+    steps = np.full(len(edges), np.inf)
+    np.minimum.at(steps, pairs, lengths)
+    gaps = np.maximum(borders[edges] * _DIP ** (1 / dimension), steps[pairs[edges]] / _STEP)
+    edges, gaps = edges[order := np.argsort(gaps, kind="stable")], gaps[order]
+    roots = _join(ones[edges], others[edges], gaps, usual)
     return np.unique(roots, return_inverse=True)[1][labels]
 
 
