@@ -34,8 +34,8 @@ def _functions(config: Config, X: np.ndarray) -> Works:
     yield "cluster, prune_links", partial(fit, prune_links=True)
     yield "compat.FINCH", partial(FINCH, X, distance="euclidean", device=config.device)
     hierarchy = fit()
-    yield "cut(10)", partial(hierarchy.cut, 10)
-    yield "cut, at half the rows", partial(hierarchy.cut, len(X) // 2)
+    yield 'cut(10, "centroid")', partial(hierarchy.cut, 10, "centroid")
+    yield "the same, at half the rows", partial(hierarchy.cut, len(X) // 2, "centroid")
     yield "to_linkage", hierarchy.to_linkage
 
 

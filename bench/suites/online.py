@@ -68,7 +68,7 @@ def _compare(name: str, metric: str, config: Config) -> Iterator[Result]:
         seconds, stream = runs.streamed(config, X, block, metric=metric)
         hierarchy = stream.hierarchy()
         best = max(map(score, hierarchy.labels.T))
-        nmi = f"{score(hierarchy.cut(k)):.3f} (best level {best:.3f})"
+        nmi = f"{score(hierarchy.cut(k, 'centroid')):.3f} (best level {best:.3f})"
         yield Result(
             f"{name}: gs.Stream, {how}", figures={"rows a second": len(X) / seconds, "NMI": nmi}
         )

@@ -29,6 +29,7 @@ WARP = 32  # column j is summed into partial sum j % WARP
 CHUNK = 8  # columns in one SIMD step
 WEIGHT, NORM = 0, 1
 
+_PAIRS = 8  # of bytes, in one SIMD step
 _MOST_BYTES = 2**31 // 255**2  # whose squares add up in an int32
 
 
@@ -144,8 +145,12 @@ def _sum_of_squares(points: Points, slot: int, others: Points, other: int, lanes
 
 @inlined
 def _byte_distance(one: Bytes, other: Bytes) -> float:
-    total = np.int32(0)
-    for column in range(len(one)):
+    n_whole, squares = len(one) - len(one) % (2 * _PAIRS), simd.splat(np.int32(0), _PAIRS)
+    for column in range(0, n_whole, 2 * _PAIRS):
+        pairs = simd.byte_differences(one, other, column, _PAIRS)
+        squares = simd.dot_pairs(squares, pairs, pairs)
+    total = np.int32(simd.fold_sum(squares))
+    for column in range(n_whole, len(one)):
         difference = np.int32(one[column]) - np.int32(other[column])
         total = np.int32(total + difference * difference)
     return np.float64(total)

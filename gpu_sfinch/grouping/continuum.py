@@ -74,7 +74,8 @@ def _joined_by_density(hoods: Neighborhoods, labels: np.ndarray, dimension: floa
     edges = np.flatnonzero(ranks_within(pairs, borders) == middles[pairs])
     steps = np.full(len(edges), np.inf)
     np.minimum.at(steps, pairs, lengths)
-    gaps = np.maximum(borders[edges] * _DIP ** (1 / dimension), steps[pairs[edges]] / _STEP)
+    longest = _STEP * (2.5 if hoods.most_dimensions == 1 else 1)  # a line has no way round a hole
+    gaps = np.maximum(borders[edges] * _DIP ** (1 / dimension), steps[pairs[edges]] / longest)
     edges, gaps = edges[order := np.argsort(gaps, kind="stable")], gaps[order]
     roots = _join(ones[edges], others[edges], gaps, usual)
     return np.unique(roots, return_inverse=True)[1][labels]

@@ -306,3 +306,25 @@ def dot_pairs(_typing: Any, total: Any, left: Any, right: Any) -> Any:
         return builder.add(base, builder.add(even, odd))
 
     return total(total, left, right), emit
+
+
+@intrinsic
+def byte_differences(_typing: Any, one: Any, other: Any, offset: Any, lanes: Any) -> Any:
+    """``one - other`` for twice ``lanes`` bytes, as pairs of int16 for `dot_pairs`."""
+    pairs, stored = (
+        Vector(types.int32, lanes.literal_value),
+        Vector(types.uint8, 2 * lanes.literal_value),
+    )
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        pointers = (
+            _vector_pointer(context, builder, array, (value, args[2]), stored)
+            for array, value in zip((one, other), args, strict=False)
+        )
+        wide = ir.VectorType(ir.IntType(16), stored.lanes)
+        difference = builder.sub(
+            *(builder.zext(builder.load(at, align=1), wide) for at in pointers)
+        )
+        return builder.bitcast(difference, context.get_value_type(pairs))
+
+    return pairs(one, other, types.int64, lanes), emit

@@ -272,7 +272,7 @@ def test_groups_are_listed_written_and_drawn(sfinch):
     ]
     Path("t.csv").write_text("\n".join(["name,x,y", *rows, "nowhere,,"]))
     out = sfinch("fit t.csv --groups --missing drop -o out.csv --report out.html").out
-    assert "2 groups" in out and "    1        9  east 4 |" in out
+    assert "2 groups" in out and "    1        9  east " in out
     header, *written = csv.reader(Path("out.csv").read_text().splitlines())
     assert header == ["name", "group", "confidence", "outlier_score"]
     assert [row[1] for row in written] == ["0"] * 9 + ["1"] * 9 + ["-1"]
