@@ -41,7 +41,7 @@ def _tuning_sets(config: Config) -> Iterator[Labelled]:
 
 
 def _other_sets(config: Config) -> Iterator[Labelled]:
-    """Tables that no constant was chosen on, and samples of the first with very unequal classes."""
+    """Small tables, video frames, and samples of the tuning sets with very unequal classes."""
     for name in ("iris", "wine", "breast_cancer"):
         X, classes = getattr(datasets, f"load_{name}")(return_X_y=True)
         yield _distinct(name, X if name == "iris" else scale(X), classes, "euclidean")
