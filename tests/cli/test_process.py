@@ -82,3 +82,12 @@ def test_ctrl_c_during_start_up_gives_no_traceback(spawn, module):
     hook = f"lambda e, of: e == 'import' and of[0] == {module!r} and os.kill(os.getpid(), 2)"
     process = spawn("fit -", f"import os; sys.addaudithook({hook})")
     assert process.communicate("1\n2\n")[1] == "sfinch: interrupted\n" and process.returncode == 130
+
+
+def test_after_compile_no_feature_compiles(spawn, tmp_path):
+    assert spawn("compile").wait() == 0
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(300, 9)))
+    forbid = "import numba.core.compiler as c; c.CompilerBase.compile_extra = None"
+    for line in ("fit x.npy --groups", "fit x.npy --linkage frechet", "stream x.npy --state s"):
+        process = spawn(line, forbid)
+        assert process.communicate()[0] and process.returncode == 0
