@@ -80,7 +80,7 @@ def _estimator(config: Config, X: np.ndarray) -> Works:
     model = gs.SFINCH(level="auto", device=config.device).fit(X)
     np.testing.assert_array_equal(model.labels_, gs.cluster(X).labels[:, model.level_])
     queries, singles = X[:: len(X) // 500] * 1.01, itertools.cycle(X[:, np.newaxis] * 1.01)
-    yield "SFINCH.fit_predict", partial(model.fit_predict, X)
+    yield 'SFINCH(level="auto").fit_predict', partial(model.fit_predict, X)
     yield "fit, then predict 500 rows", lambda: model.fit(X).predict(queries)
     yield "partial_fit a row", lambda: model.partial_fit(next(singles))
     yield "the same, then labels_", lambda: model.partial_fit(next(singles)).labels_

@@ -101,7 +101,7 @@ class _Timeline(Struct):
         self.costs[tied], self.links[tied] = 0, firsts
         self.costs[firsts], self.links[firsts] = 0, n
         np.minimum.at(self.links, firsts, tied)
-        self._look(_BESIDE)
+        self._look(1, _BESIDE)
 
         padding, gaps = np.full(_BESIDE + 1, np.inf), np.empty(n)
         before, after = np.r_[-padding, ordered][:n], np.r_[ordered, padding][-n:]
@@ -113,12 +113,13 @@ class _Timeline(Struct):
         copies = np.flatnonzero(squared == 0)
         self.links[copies] = np.minimum(found[copies], np.where(is_free, self.links, n)[copies])
         self.costs[copies], self.floors = 0, np.where(found == NONE, np.inf, squared)
-        self._look(n)
+        self._look(_BESIDE + 1, n)
         return self.costs, self.links
 
-    def _look(self, furthest: int) -> None:
+    def _look(self, nearest: int, furthest: int) -> None:
         chunk = 1 + (1 << 16) // (self.points.width + 32)
-        run_chunks(partial(_look_around, self, furthest), len(self.times), chunk, "neighbours")
+        look = partial(_look_around, self, nearest, furthest)
+        run_chunks(look, len(self.times), chunk, "neighbours")
 
     def start_merging(self, time_sums: np.ndarray) -> None:
         self.time_sums, self.is_gone = time_sums, np.zeros(len(time_sums), np.uint8)
@@ -143,28 +144,32 @@ def _cost(line: _Timeline, squared: float, gap: float) -> float:
 
 
 @entry
-def _look_around(line: _Timeline, furthest: int, start: int, stop: int) -> None:
+def _look_around(line: _Timeline, nearest: int, furthest: int, start: int, stop: int) -> None:
     """Measure outwards in time, for as long as a node's floor leaves a chance."""
+    points, order, times = line.points, line.order, line.times
     for place in range(start, stop):
-        node = line.order[place]
+        node = order[place]
         if line.floors[node] == np.inf:
             continue
-        is_open, step = 3, 1  # a bit for each direction
-        while is_open and step <= furthest and line.costs[node] > 0:
+        floor, time = _cost(line, line.floors[node], 1.0), times[node]
+        least, link = line.costs[node], line.links[node]
+        is_open, step = 3, nearest  # a bit for each direction
+        while is_open and step <= furthest and least > 0:
             for side in range(2):
                 at = place + (step if side else -step)
-                if not is_open >> side & 1 or not 0 <= at < len(line.order):
+                if not is_open >> side & 1 or not 0 <= at < len(order):
                     is_open &= ~(1 << side)
                     continue
-                other = line.order[at]
-                gap = abs(line.times[other] - line.times[node])
-                if _cost(line, line.floors[node], gap) > line.costs[node]:
+                other = order[at]
+                gap = abs(times[other] - time)
+                if floor * gap > least:
                     is_open &= ~(1 << side)
                     continue
-                cost = _cost(line, distance(line.points, node, line.points, other), gap)
-                if (cost, other) < (line.costs[node], line.links[node]):
-                    line.costs[node], line.links[node] = cost, other
+                cost = _cost(line, distance(points, node, points, other), gap)
+                if cost < least or (cost == least and other < link):
+                    least, link = cost, other
             step += 1
+        line.costs[node], line.links[node] = least, link
 
 
 @entry
