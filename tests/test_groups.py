@@ -118,7 +118,7 @@ def test_the_tree_and_its_best_covers_against_trying_all():
     np.put_along_axis(weights, near, 65536 // np.arange(1, 5), axis=1)
     weights = (weights + weights.T) * np.where(weights * weights.T, 2, 1)
     graph = RankGraph(near.astype(np.int32))
-    tree = Tree.over(cluster_graph(graph, np.arange(n)), graph.degrees())
+    tree = Tree.over(cluster_graph(graph, np.arange(n)), graph.degrees)
     nodes, live = [[leaf] for leaf in range(n)], {leaf: [leaf] for leaf in range(n)}
     for low, high in tree.pairs:
         pairs = itertools.combinations(live, 2)

@@ -9,6 +9,7 @@ import numpy as np
 
 import gpu_sfinch as gs
 from gpu_sfinch.cli.common import agreement, level_table
+from gpu_sfinch.core.copies import first_of_each
 from gpu_sfinch.io.table import counted, shown
 
 _LISTED_GROUPS = 200
@@ -70,10 +71,11 @@ def groups(
 
 def duplicates(X: np.ndarray, arguments: Namespace, settings: dict[str, Any]) -> Result:
     labels = gs.duplicates(X, arguments.duplicates, **settings)
-    sizes, is_repeat = np.bincount(labels), np.diff(np.maximum.accumulate(labels), prepend=-1) == 0
+    sizes, is_repeat = np.bincount(labels), np.ones(len(labels), int)
+    is_repeat[first_of_each(labels)] = 0
     lines = [
         f"{counted(int(is_repeat.sum()), 'row')} within {arguments.duplicates:g} of others can go, "
         f"which leaves {len(sizes):,}",
         f"{counted(int((sizes > 1).sum()), 'set')} of duplicates; the largest has {sizes.max():,}",
     ]
-    return Result(labels, [("duplicate_set", labels), ("is_repeat", is_repeat.astype(int))], lines)
+    return Result(labels, [("duplicate_set", labels), ("is_repeat", is_repeat)], lines)

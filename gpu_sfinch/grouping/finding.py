@@ -101,7 +101,7 @@ def find_groups(
     row_labels = _split_copies(labels[of_row], of_row, n_groups or 0)
     finer = tree.best_cover(tree.worth(_LENIENT))[leaves][of_row]
     typicality = np.full(len(of_row), -1.0)  # a copy is no new example
-    typicality[first_of_each(of_row)] = graph.degrees() * confidence**2
+    typicality[first_of_each(of_row)] = graph.degrees * confidence**2
     lengths = hoods.lengths**2 / 2 if rows and rows.cosine else hoods.lengths
     spacing = float(np.median(mean_distances(lengths))) or 1.0
     return Groups(
@@ -127,7 +127,7 @@ def mean_distances(distances: np.ndarray, n_copies: np.ndarray | int = 0) -> np.
 
 def _tree(graph: RankGraph, fewest: int) -> tuple[np.ndarray, Tree]:
     leaves, clusters = finch_rounds(graph, fewest)
-    return leaves, Tree.over(clusters, np.bincount(leaves, graph.degrees()))
+    return leaves, Tree.over(clusters, np.bincount(leaves, graph.degrees))
 
 
 def _clearest(tree: Tree) -> np.ndarray:
@@ -147,7 +147,7 @@ def _apart_to_count(
         inner = RankGraph(np.where(labels[graph.near] == labels[:, None], graph.near, NONE))
         leaves, tree = _tree(inner, 2 * count)
     else:
-        volumes = np.bincount(labels, graph.degrees())
+        volumes = np.bincount(labels, graph.degrees)
         leaves, tree = labels, Tree.over(cluster_graph(graph, labels), volumes)
     return _to_count(tree, leaves, count, 2 * _STRICT, hoods.vertex_of, rows)
 

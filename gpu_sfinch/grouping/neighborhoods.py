@@ -44,13 +44,14 @@ class Neighborhoods:
     def of_graph(cls, skeleton: Skeleton) -> "Neighborhoods":
         edges, n = skeleton.edges, skeleton.n_vertices
         starts, ends = np.r_[edges.low, edges.high], np.r_[edges.high, edges.low]
-        order = np.lexsort((ends, np.tile(edges.values, 2), starts))
+        values = np.tile(edges.values, 2)
+        order = np.lexsort((ends, values, starts))
         ranks = np.arange(len(order)) - np.searchsorted(starts[order], starts[order])
         order, ranks = order[ranks < LISTED], ranks[ranks < LISTED]
         near = np.full((n, ranks.max(initial=0) + 1), NONE, np.int32)
         lengths = np.full(near.shape, np.inf)
         near[starts[order], ranks] = ends[order]
-        lengths[starts[order], ranks] = np.tile(edges.values, 2)[order]
+        lengths[starts[order], ranks] = values[order]
         return cls(skeleton.vertex_of, near, lengths)
 
     @property
@@ -87,23 +88,22 @@ class RankGraph(Struct):
     offsets: Int64s
     targets: Slots
     weights: Floats
+    degrees: Floats  # the summed weight of each vertex's edges
 
     def __init__(self, near: np.ndarray) -> None:
         super().__init__()
         self.near, self.back = np.ascontiguousarray(near), zeros(near.shape, np.uint8)
         run_chunks(partial(_find_back_ranks, self), len(near), 4096)
-        degrees = (near != NONE).sum(axis=1)
-        degrees += np.bincount(near[(self.back == _NO_RANK) & (near != NONE)], minlength=len(near))
-        self.offsets = np.r_[0, degrees.cumsum()]
+        n_arcs = (near != NONE).sum(axis=1)
+        n_arcs += np.bincount(near[(self.back == _NO_RANK) & (near != NONE)], minlength=len(near))
+        self.offsets = np.r_[0, n_arcs.cumsum()]
         self.targets, self.weights = (zeros(int(self.offsets[-1]), t) for t in (np.int32, float))
         _fill(self, self.offsets[:-1].copy())
+        self.degrees = np.bincount(self.sources(), self.weights, len(near)).astype(float)
 
     def sources(self) -> np.ndarray:
         """The vertex that each arc leaves. Every edge is two arcs."""
         return np.arange(len(self.near), dtype=np.int32).repeat(np.diff(self.offsets))
-
-    def degrees(self) -> np.ndarray:
-        return np.bincount(self.sources(), self.weights, len(self.near))
 
     def is_mutual(self) -> np.ndarray:
         return self.back != _NO_RANK

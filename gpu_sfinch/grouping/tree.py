@@ -31,7 +31,7 @@ def cluster_graph(graph: RankGraph, labels: np.ndarray) -> ClusterGraph:
 
 def finch_rounds(graph: RankGraph, fewest: int) -> tuple[np.ndarray, ClusterGraph]:
     """Each vertex's leaf, and the leaves' graph. There are at least ``fewest``."""
-    n, degrees = len(graph.near), graph.degrees()
+    n, degrees = len(graph.near), graph.degrees
     labels = linked_groups(_heaviest_links(graph))
     if labels.max() + 1 < fewest:
         labels = np.arange(n)
