@@ -1,7 +1,7 @@
 """The functions that take a whole table.
 
-Each pairs a source of neighbours (exact on a device, on Dask, or another tool's) with what it makes
-of them.
+Each pairs a source of neighbours (exact on a device, on Dask, approximate, or another tool's) with
+what it makes of them.
 """
 
 import math
@@ -40,6 +40,7 @@ def cluster(
     memory: int | str | None = None,
     client: Any = None,
     neighbors: Any = None,
+    recall: float | None = None,
 ) -> Hierarchy:
     """The exact FINCH hierarchy of the rows of ``X``.
 
@@ -64,6 +65,9 @@ def cluster(
         Search and sum on its workers. ``X`` may then be a Dask array, and stays on them.
     neighbors : faiss index or neighbours estimator, optional
         Take candidate neighbours from this tool. The result is marked `Hierarchy.approximate`.
+    recall : float, optional
+        Be content with this share of the true neighbours, such as 0.95, where that is faster.
+        `Hierarchy.recall` gives the share that was measured.
 
     Examples
     --------
@@ -74,15 +78,22 @@ def cluster(
     cosine = is_cosine(metric)
     if prune_links and times is not None:
         raise ValueError("only one of prune_links and times can be used at a time")
-    if client is not None and not prune_links and times is None and neighbors is None:
+    if times is not None and recall is not None:
+        raise ValueError("only one of times and recall can be used at a time")
+    source: knn.Source
+    if (
+        client is not None
+        and not prune_links
+        and all(one is None for one in (times, neighbors, recall))
+    ):
         from gpu_sfinch.scale.distributed import on_workers
 
         with budget.within(memory, X), on_workers(client, cosine, parse_device(device)) as workers:
-            levels = workers.finch_levels(X)
+            source, levels = workers, workers.finch_levels(X)
             mark = None if hasattr(X, "dask") else fingerprint(budget.budgeted_points(X, cosine))
         linkage = CentroidLinkage(cosine, X, fingerprint=mark, default_rule="ward")
     else:
-        with searching(X, metric, device, memory, client, neighbors) as (rows, source):
+        with searching(X, metric, device, memory, client, neighbors, recall) as (rows, source):
             if times is None:
                 levels = (pruned_levels if prune_links else finch_levels)(rows, source)
                 rule = "centroid" if prune_links else "ward"
@@ -92,7 +103,12 @@ def cluster(
                 levels = timed_levels(rows, times, source)
                 linkage = TimedLinkage(cosine, X, fingerprint=fingerprint(rows), times=times)
     return Hierarchy(
-        np.arange(len(levels[0].members)), levels, linkage, metric, neighbors is not None
+        np.arange(len(levels[0].members)),
+        levels,
+        linkage,
+        metric,
+        not source.is_exact,
+        source.recall,
     )
 
 
@@ -105,6 +121,7 @@ def nearest_neighbors(
     memory: int | str | None = None,
     client: Any = None,
     neighbors: Any = None,
+    recall: float | None = None,
 ) -> Neighbors:
     """Each row's ``k`` nearest other rows, exactly. Ties go to the lowest row.
 
@@ -119,13 +136,19 @@ def nearest_neighbors(
     """
     k = check_integer("k", k, 1, MAX_ROWS)
     row_bytes = _NEIGHBOR_BYTES * k
-    with searching(X, metric, device, memory, client, neighbors, row_bytes) as (rows, source):
+    with searching(X, metric, device, memory, client, neighbors, recall, row_bytes) as (
+        rows,
+        source,
+    ):
         if k >= (n_rows := len(rows.values)):
             raise ValueError(f"k must be below the number of rows, {n_rows:,}, not {k}")
         check_memory(f"{k:,} neighbours of {n_rows:,} rows", row_bytes * n_rows, "pass a smaller k")
         found, squared = knn.nearest_neighbors(rows, k, source)
         return Neighbors(
-            found.astype(np.int64), as_distances(squared, rows.cosine), not source.is_exact
+            found.astype(np.int64),
+            as_distances(squared, rows.cosine),
+            not source.is_exact,
+            source.recall,
         )
 
 

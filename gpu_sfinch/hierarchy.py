@@ -82,8 +82,9 @@ class Hierarchy:
         linkage: Linkage,
         metric: str | None,
         approximate: bool = False,
+        recall: float | None = 1.0,
     ) -> None:
-        self._metric, self._approximate = metric, approximate
+        self._metric, self._approximate, self._recall = metric, approximate, recall
         self._ids, self._levels, self._linkage = ids, tuple(levels), linkage
         self._labels: np.ndarray | None = None
 
@@ -99,13 +100,15 @@ class Hierarchy:
             "linkage": self._linkage.state(),
             "metric": self._metric,
             "approximate": self._approximate,
+            "recall": self._recall,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "version" not in state:  # 0.1.0 pickled its attributes. A graph's lacked the metric
             cosine = getattr(state["_linkage"], "cosine", None)
             metric = None if cosine is None else "cosine" if cosine else "euclidean"
-            vars(self).update(state, _metric=metric)
+            recall = None if state.get("_approximate") else 1.0
+            vars(self).update(state, _metric=metric, _recall=recall)
             return
         if state["version"] > _PICKLE_VERSION:
             raise ValueError("this hierarchy was pickled by a newer gpu-sfinch: upgrade it")
@@ -113,8 +116,9 @@ class Hierarchy:
             state["linkage"]
         )
         levels = [Partition(*level) for level in state["levels"]]
+        recall = state.get("recall", None if state["approximate"] else 1.0)
         Hierarchy.__init__(
-            self, state["ids"], levels, linkage, state["metric"], state["approximate"]
+            self, state["ids"], levels, linkage, state["metric"], state["approximate"], recall
         )
 
     @property
@@ -126,6 +130,14 @@ class Hierarchy:
     def approximate(self) -> bool:
         """Whether it was built on first neighbours that are not known to be the true ones."""
         return self._approximate
+
+    @property
+    def recall(self) -> float | None:
+        """The share of true neighbours that a sample showed, on the level where it was least.
+
+        It is 1 for an exact result, and None if another tool found the neighbours.
+        """
+        return self._recall
 
     @property
     def ids(self) -> np.ndarray:

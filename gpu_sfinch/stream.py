@@ -247,7 +247,8 @@ class Stream:
         with self._whole() as engine:
             level = check_level(level, len(engine.cluster_counts()))
             points = as_points(self._in_order(X), self._cosine, engine.width, row_ok=True)
-            return lookup.cluster_ids(engine.levels[0], engine.nearest_rows(points), level, 1)[:, 0]
+            slots = engine.nearest_rows(points, 1)[0][:, 0]
+            return lookup.cluster_ids(engine.levels[0], slots, level, 1)[:, 0]
 
     def changes(self) -> list[Change]:
         """The clusters that were born, split off, merged away or ended since the last call.

@@ -40,7 +40,7 @@ def test_the_arguments_and_defaults():
         [(p.name, p.default) for p in inspect.signature(function).parameters.values()]
         for function in (FINCH, finch.FINCH)
     )
-    assert ours == [*theirs, ("device", "auto")]
+    assert ours == [*theirs, ("device", "auto"), ("recall", None)]
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 5, 9, 50, 700])

@@ -77,6 +77,12 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--alpha", type=float, help="for those: edges weigh d ** (1 - ALPHA); default --alpha=-1")
     add("--neighbors", type=_positive, metavar="N", help="for those: edges from each row")
     add = parser.add_argument_group("large data").add_argument
+    add(
+        "--recall",
+        type=float,
+        metavar="SHARE",
+        help="be content with this share of true neighbours, such as 0.95",
+    )
     add("--memory", metavar="SIZE", help="work within this much memory, such as 2GB")
     add("--scheduler", metavar="ADDRESS", help="search on this Dask cluster")
 

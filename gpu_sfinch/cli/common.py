@@ -1,17 +1,11 @@
-"""What the subcommands share: reading options, progress bars and the table of levels."""
+"""What the subcommands share: reading options, and the table of levels."""
 
-import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from gpu_sfinch.io.table import Options
-from gpu_sfinch.runtime.progress import listening
-
-PATIENCE, REFRESH = 0.5, 0.1  # seconds before a bar is first drawn, and between drawings
 
 
 def reading_options(arguments: Namespace) -> Options:
@@ -26,31 +20,6 @@ def reading_options(arguments: Namespace) -> Options:
         delimiter=arguments.delimiter,
         decimal=arguments.decimal,
     )
-
-
-def progress_bar(hidden: bool = False, **settings: Any) -> Any:
-    """On standard error, if that is a terminal and the work turns out to be long."""
-    from tqdm import tqdm
-
-    return tqdm(
-        disable=hidden or None, leave=False, delay=PATIENCE, mininterval=REFRESH, **settings
-    )
-
-
-@contextmanager
-def showing_progress() -> Iterator[None]:
-    """Draw a bar for whichever long task the library is on."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    with progress_bar(bar_format="{l_bar}{bar}| {elapsed}", miniters=0) as bar:
-
-        def show(task: str, done: int, total: int) -> None:
-            bar.desc, bar.total = task, total
-            bar.update(done - bar.n)
-
-        with listening(show):
-            yield
 
 
 def level_table(

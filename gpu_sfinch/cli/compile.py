@@ -5,8 +5,8 @@ import pkgutil
 from argparse import Namespace
 
 import gpu_sfinch
-from gpu_sfinch.cli.common import progress_bar
 from gpu_sfinch.runtime import jit
+from gpu_sfinch.runtime.progress import progress_bar
 
 _OPTIONAL = ("gpu_sfinch.plot", "gpu_sfinch.scale.distributed")  # they have no compiled code
 

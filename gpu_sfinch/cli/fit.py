@@ -13,12 +13,13 @@ import numpy as np
 
 import gpu_sfinch as gs
 from gpu_sfinch.cli import results
-from gpu_sfinch.cli.common import reading_options, showing_progress
+from gpu_sfinch.cli.common import reading_options
 from gpu_sfinch.cli.preparing import dominant_column, parse_times, resolve_gaps, scaled
 from gpu_sfinch.io import sources
 from gpu_sfinch.io.labels import ENDINGS, as_output, write_labels
 from gpu_sfinch.io.table import Options, Table, counted
 from gpu_sfinch.runtime.memory import spilling_past, take
+from gpu_sfinch.runtime.progress import showing_progress
 from gpu_sfinch.scale.budget import parse_size
 from gpu_sfinch.store.atomic import replacing
 
@@ -38,7 +39,8 @@ def run(arguments: Namespace) -> None:
     if (arguments.clusters or 0) > len(X):
         raise ValueError(f"cannot make {arguments.clusters} clusters of {counted(len(X), 'row')}")
 
-    with showing_progress():
+    is_exact = arguments.recall is None and arguments.duplicates is None
+    with showing_progress("exact; --recall 0.95 is faster" if is_exact else "", is_eager=True):
         try:
             result = _compute(X, table, kept, arguments)
         except gs.RowError as error:
@@ -53,7 +55,10 @@ def run(arguments: Namespace) -> None:
         write_labels(arguments.output, _spread(result.array, kept, table), columns, texts)
     if arguments.plot:
         _draw(
-            arguments.plot, result.hierarchy or gs.cluster(X, arguments.metric, arguments.device), X
+            arguments.plot,
+            result.hierarchy
+            or gs.cluster(X, arguments.metric, arguments.device, recall=arguments.recall),
+            X,
         )
     if arguments.report and result.groups:
         texts_kept = _telling_column(table)
@@ -63,6 +68,9 @@ def run(arguments: Namespace) -> None:
     if dominant := dominant_column(X):
         advice = "" if arguments.scale else "; --scale standard weighs all columns alike"
         print(f"{table.column(dominant[0])} holds {dominant[1]:.0%} of the variance{advice}")
+    if arguments.recall is not None and (found := result.groups or result.hierarchy):
+        share = f"{found.recall:.1%} of true neighbours in a sample"
+        print(f"approximate: {share}" if found.approximate else "exact, which was as fast")
     print(*result.lines, sep="\n")
 
 
@@ -73,6 +81,11 @@ def _check_request(arguments: Namespace) -> None:
             parse_size(arguments.memory)
         except ValueError as error:
             raise ArgumentError(None, f"--{error}") from None
+    if arguments.recall is not None:
+        if not 0 < arguments.recall <= 1:
+            raise ArgumentError(None, "--recall must be above 0 and at most 1, such as 0.95")
+        if arguments.duplicates is not None or arguments.times:
+            raise ArgumentError(None, "--recall cannot be used with --duplicates or --times")
     is_graph = arguments.linkage != "centroid"
     if not is_graph and (arguments.alpha is not None or arguments.neighbors):
         raise ArgumentError(None, "--alpha and --neighbors need --linkage conductance or frechet")
@@ -161,6 +174,8 @@ def _compute(
     settings: dict[str, Any] = {
         name: getattr(arguments, name) for name in ("metric", "device", "memory")
     }
+    if arguments.recall is not None:
+        settings["recall"] = arguments.recall
     if times is not None:
         settings["times"] = parse_times(times)
     with contextlib.ExitStack() as stack:

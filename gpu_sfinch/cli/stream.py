@@ -12,13 +12,14 @@ import numpy as np
 
 from gpu_sfinch.cli.answers import Details, print_answers
 from gpu_sfinch.cli.bookmarks import Bookmark, resume
-from gpu_sfinch.cli.common import progress_bar, reading_options
+from gpu_sfinch.cli.common import reading_options
 from gpu_sfinch.cli.preparing import fill_value
 from gpu_sfinch.cli.state import State, exclusive
 from gpu_sfinch.core.errors import RowError
 from gpu_sfinch.io import sources
 from gpu_sfinch.io.table import Options, Table, counted, escaped, listed
 from gpu_sfinch.io.text import NoRows
+from gpu_sfinch.runtime.progress import progress_bar
 from gpu_sfinch.stream import Stream
 
 Answer = Callable[[Stream, np.ndarray, Details], None]

@@ -29,6 +29,7 @@ def FINCH(
     random_state: int | None = None,
     *,
     device: str = "auto",
+    recall: float | None = None,
 ) -> tuple[Any, ...]:
     """FINCH with the arguments and results of finch-clust 0.2.3, exact at every size.
 
@@ -52,6 +53,8 @@ def FINCH(
     verbose : bool
         Print each level's number of clusters.
     device : {"auto", "cpu", "cuda", "cuda:N"}
+    recall : float, optional
+        As for `cluster`, under cosine and Euclidean distances. ``verbose`` prints the share found.
 
     Returns
     -------
@@ -71,11 +74,13 @@ def FINCH(
     """
     if req_clust is not None:
         req_clust = check_integer("req_clust", req_clust, 1, 2**63 - 1)
-    hierarchy = linked_hierarchy(data, initial_rank, distance, device)
+    hierarchy = linked_hierarchy(data, initial_rank, distance, device, recall)
     counts, requested = hierarchy.n_clusters, None
     if verbose:
         for level, count in enumerate(counts):
             print(f"Level {level}: {count} clusters")
+        if hierarchy.approximate:
+            print(f"Recall: {hierarchy.recall:.3f}")
     if req_clust is not None:
         if req_clust > counts[0]:
             warnings.warn(

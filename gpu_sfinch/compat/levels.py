@@ -8,13 +8,16 @@ from numpy.typing import ArrayLike
 
 from gpu_sfinch.core.errors import RowError
 from gpu_sfinch.core.metric import Points, centroid_points
-from gpu_sfinch.core.validation import as_points
+from gpu_sfinch.core.validation import as_points, check_recall
 from gpu_sfinch.hierarchy import Hierarchy, Partition
 from gpu_sfinch.linkage.centroid import CentroidLinkage
 from gpu_sfinch.linkage.levels import finch_levels, linked_levels
+from gpu_sfinch.runtime.progress import showing_progress
 from gpu_sfinch.scale import budget
+from gpu_sfinch.scale.sources import RECALL_HINT
+from gpu_sfinch.search.approximate import with_recall
 from gpu_sfinch.search.device import resolve_device
-from gpu_sfinch.search.knn import Exact, first_neighbors
+from gpu_sfinch.search.knn import Exact, Source, first_neighbors
 
 # Without missing values, and with their default parameters, these order pairs as Euclid does.
 _EUCLIDEAN = ("euclidean", "l2", "sqeuclidean", "minkowski", "nan_euclidean")
@@ -22,11 +25,12 @@ NATIVE_METRICS: dict[Any, str] = {"cosine": "cosine"} | dict.fromkeys(_EUCLIDEAN
 
 
 def linked_hierarchy(
-    data: ArrayLike, initial_rank: ArrayLike | None, metric: Any, device: str
+    data: ArrayLike, initial_rank: ArrayLike | None, metric: Any, device: str, recall: Any = None
 ) -> Hierarchy:
     """The hierarchy under any metric, from ``initial_rank`` if it is given."""
     cosine, chosen = metric == "cosine", resolve_device(device)
-    with budget.within(None, data):
+    source = with_recall(check_recall(recall), Exact(chosen))
+    with budget.within(None, data), showing_progress(RECALL_HINT if recall is None else ""):
         try:
             rows = budget.budgeted_points(data, cosine)
         except RowError:  # any fault but a zero vector is raised again
@@ -35,8 +39,15 @@ def linked_hierarchy(
         neighbors = None if initial_rank is None else _as_neighbors(initial_rank, len(ids))
         if metric in NATIVE_METRICS:
             build = finch_levels if rows.cosine == cosine else _levels_with_zeros
-            levels = build(rows, Exact(chosen), neighbors)
-            return Hierarchy(ids, levels, CentroidLinkage(cosine, data), NATIVE_METRICS[metric])
+            levels = build(rows, source, neighbors)
+            return Hierarchy(
+                ids,
+                levels,
+                CentroidLinkage(cosine, data),
+                NATIVE_METRICS[metric],
+                not source.is_exact,
+                source.recall,
+            )
     from gpu_sfinch.compat.pairwise import PairwiseLinkage  # scikit-learn is slow to import
 
     linkage = PairwiseLinkage(metric)
@@ -46,7 +57,7 @@ def linked_hierarchy(
 
 
 def _levels_with_zeros(
-    rows: Points, source: Exact, neighbors: np.ndarray | None
+    rows: Points, source: Source, neighbors: np.ndarray | None
 ) -> list[Partition]:
     """Under cosine, scikit-learn puts a zero vector at distance 1 from everything."""
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpu_sfinch.runtime import simd
+from gpu_sfinch.runtime.dots import byte_differences, dot_pairs
+from gpu_sfinch.runtime.intrinsics import prefetch
 from gpu_sfinch.runtime.jit import compiled, entry, generic, inlined
 from gpu_sfinch.runtime.memory import take, zeros
 from gpu_sfinch.runtime.structs import Struct, grown
@@ -29,6 +31,7 @@ WARP = 32  # column j is summed into partial sum j % WARP
 CHUNK = 8  # columns in one SIMD step
 WEIGHT, NORM = 0, 1
 
+_PREFETCHED = 512  # bytes
 _PAIRS = 8  # of bytes, in one SIMD step
 _MOST_BYTES = 2**31 // 255**2  # whose squares add up in an int32
 
@@ -125,6 +128,21 @@ def load_point(points: Points, slot: int, column: int, lanes: int) -> Any:
     return values / points.divisors[slot, NORM] if points.cosine else values
 
 
+@inlined
+def prefetch_point(points: Points, slot: int) -> None:
+    """Start loading a point. The processor follows on by itself after the first lines."""
+    first = slot * points.width
+    for at in range(
+        first, first + min(points.width, _PREFETCHED // points.itemsize), 64 // points.itemsize
+    ):
+        if points.itemsize == 8:
+            prefetch(points.as_float64, at)
+        elif points.itemsize == 4:
+            prefetch(points.as_float32, at)
+        else:
+            prefetch(points.as_uint8, at)
+
+
 @compiled
 def read_point(points: Points, slot: int, out: Floats) -> None:
     """Write a point to ``out``, which must have room for a whole last chunk."""
@@ -147,8 +165,8 @@ def _sum_of_squares(points: Points, slot: int, others: Points, other: int, lanes
 def _byte_distance(one: Bytes, other: Bytes) -> float:
     n_whole, squares = len(one) - len(one) % (2 * _PAIRS), simd.splat(np.int32(0), _PAIRS)
     for column in range(0, n_whole, 2 * _PAIRS):
-        pairs = simd.byte_differences(one, other, column, _PAIRS)
-        squares = simd.dot_pairs(squares, pairs, pairs)
+        pairs = byte_differences(one, other, column, _PAIRS)
+        squares = dot_pairs(squares, pairs, pairs)
     total = np.int32(simd.fold_sum(squares))
     for column in range(n_whole, len(one)):
         difference = np.int32(one[column]) - np.int32(other[column])
@@ -224,6 +242,22 @@ def value_at(points: Points, slot: int, column: int) -> float:
     if points.itemsize == 4:
         return np.float64(points.as_float32[slot, column])
     return np.float64(points.as_uint8[slot, column])
+
+
+@entry
+def narrowest_itemsize(points: Points, start: int, stop: int, at_least: int) -> int:
+    """The size of the narrowest storage, no narrower than ``at_least``, that rounds no value."""
+    itemsize = at_least
+    for row in range(start, stop):
+        if itemsize >= points.itemsize:
+            break
+        fits_byte = fits_single = True
+        for column in range(points.width):
+            value = value_at(points, row, column)
+            fits_byte &= value == np.floor(min(max(value, 0.0), 255.0))
+            fits_single &= value == np.float32(value)
+        itemsize = max(itemsize, 1 if fits_byte else 4 if fits_single else 8)
+    return itemsize
 
 
 @inlined

@@ -13,6 +13,7 @@ class Neighbors:
     indices: np.ndarray  # (rows, k)
     distances: np.ndarray  # (rows, k); under cosine, 1 - cos
     approximate: bool = False
+    recall: float | None = 1.0  # as `Hierarchy.recall`
 
     def to_sparse(self) -> Any:
         """A CSR graph of the distances, as scikit-learn lays it out. Zeros are stored."""

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Collection, Iterator, Set
 from datetime import UTC, date
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,17 @@ def check_integer(name: str, value: Any, low: int, high: int) -> int:
     if not low <= value <= high:
         raise ValueError(f"{name} must be from {low} to {high}, not {value}")
     return operator.index(value)
+
+
+def check_recall(recall: Any) -> float:
+    """The share of true neighbours that is asked for. None is all of them."""
+    if recall is None:
+        return 1.0
+    if isinstance(recall, bool) or not isinstance(recall, Real):
+        raise TypeError(f"recall must be a number such as 0.95, not {recall!r}")
+    if not 0 < float(recall) <= 1:
+        raise ValueError(f"recall must be above 0 and at most 1, such as 0.95, not {recall}")
+    return float(recall)
 
 
 def check_level(level: Any, n_levels: int) -> int:

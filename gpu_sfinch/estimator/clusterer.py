@@ -11,13 +11,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpu_sfinch.api import cluster
 from gpu_sfinch.core.metric import Points, as_distances
-from gpu_sfinch.core.validation import MAX_ROWS, as_points, check_choice, check_integer, check_level
+from gpu_sfinch.core.validation import (
+    MAX_ROWS,
+    as_points,
+    check_choice,
+    check_integer,
+    check_level,
+    check_recall,
+    is_cosine,
+)
 from gpu_sfinch.estimator.inputs import checked_table, note_columns, table_as_fitted
 from gpu_sfinch.grouping.finding import SCORED, groups, mean_distances
 from gpu_sfinch.grouping.result import Groups, top_rows
 from gpu_sfinch.hierarchy import Hierarchy
 from gpu_sfinch.level_choice import level_scores
 from gpu_sfinch.linkage.levels import coarsen
+from gpu_sfinch.search.device import resolve_device
+from gpu_sfinch.search.knn import Ranking, nearest_among
 from gpu_sfinch.stream import Stream
 
 
@@ -36,6 +46,8 @@ class SFINCH(ClusterMixin, BaseEstimator):
         one with the highest of `level_scores_`.
     metric : {"euclidean", "cosine"}
     device : {"auto", "cpu", "cuda", "cuda:N"}
+    recall : float, optional
+        As for `cluster`. No stream is kept then: each call's rows are clustered afresh.
 
     Examples
     --------
@@ -48,6 +60,7 @@ class SFINCH(ClusterMixin, BaseEstimator):
     """
 
     _fit: "_Fit"
+    recall: float | None = None  # for pickles from 0.1.0
 
     def __init__(
         self,
@@ -56,8 +69,10 @@ class SFINCH(ClusterMixin, BaseEstimator):
         *,
         metric: str = "euclidean",
         device: str = "auto",
+        recall: float | None = None,
     ) -> None:
         self.n_clusters, self.level, self.metric, self.device = n_clusters, level, metric, device
+        self.recall = recall
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Forget any earlier rows, and cluster a copy of these. ``y`` is ignored."""
@@ -73,12 +88,12 @@ class SFINCH(ClusterMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """For each row, the label of the nearest row seen."""
         fitted, table = self._fitted(), table_as_fitted(self, X)
-        return fitted.labels[fitted.stream().nearest_ids(table)]
+        return fitted.labels[fitted.nearest(table, 1)[0][:, 0]]
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """Minus each row's outlier score among the rows seen, so that lower is stranger."""
         fitted, table = self._fitted(), table_as_fitted(self, X)
-        distances = fitted.stream().nearest_distances(table, SCORED)
+        distances = as_distances(fitted.nearest(table, SCORED)[1], self._fit.metric == "cosine")
         return -mean_distances(distances) / fitted.groups.spacing
 
     @property
@@ -122,6 +137,12 @@ class SFINCH(ClusterMixin, BaseEstimator):
         return self._fitted().count
 
     @property
+    def recall_(self) -> float | None:
+        """The measured share of true neighbours behind `labels_`: 1 if they are exact."""
+        fitted = self._fitted()
+        return (fitted.groups if fitted.gives_groups else fitted.hierarchy).recall
+
+    @property
     def level_(self) -> int | None:
         """The level that `labels_` is, counted from 0; None if it is groups."""
         return self._fitted().chosen_level
@@ -147,12 +168,24 @@ class SFINCH(ClusterMixin, BaseEstimator):
             table = table_as_fitted(self, X)
             if self.metric != self._fit.metric:
                 raise ValueError(f"the earlier rows had metric={self._fit.metric!r}: call fit")
-            rows = self._fit.stream()
-            rows.insert(table)
+            if self.recall is None:
+                rows = self._fit.stream()
+                rows.insert(table)
+            else:
+                rows = np.concatenate(
+                    [self._fit.table(), as_points(table, is_cosine(self.metric)).values]
+                )
             self._fit = _Fit(rows, self.metric, self.device, *wanted)
         else:
             table = checked_table(X)
-            rows = _RowStream.of(table, self.metric, self.device) if partial else table.copy()
+            if partial and self.recall is None:
+                rows = _RowStream.of(table, self.metric, self.device)
+            else:
+                rows = (
+                    as_points(table, is_cosine(self.metric)).values.copy()
+                    if partial
+                    else table.copy()
+                )
             fit = _Fit(rows, self.metric, self.device, *wanted)
             if not partial:
                 fit.check()
@@ -160,19 +193,20 @@ class SFINCH(ClusterMixin, BaseEstimator):
             self._fit = fit
         return self
 
-    def _wanted(self) -> tuple[int | None, int | None, bool]:
+    def _wanted(self) -> tuple[int | None, int | None, bool, float | None]:
         """The last fields of a `_Fit`."""
         n_clusters, level = self.n_clusters, self.level
+        check_recall(self.recall)
         if n_clusters is not None and level is not None:
             raise ValueError("give n_clusters or level, not both")
         if n_clusters is not None:
             n_clusters = check_integer("n_clusters", n_clusters, 1, MAX_ROWS)
         if isinstance(level, str):
             check_choice("level", level, ("auto",))
-            return None, None, False
+            return None, None, False, self.recall
         if level is not None:
             level = check_integer("level", level, -MAX_ROWS, MAX_ROWS)
-        return n_clusters, level, level is None
+        return n_clusters, level, level is None, self.recall
 
 
 class _RowStream(Stream):
@@ -184,16 +218,11 @@ class _RowStream(Stream):
         stream.insert(table)
         return stream
 
-    def nearest_ids(self, table: np.ndarray) -> np.ndarray:
+    def nearest_distinct(self, table: np.ndarray, k: int) -> Ranking:
+        """Ids, and squared distances, which are infinite if there are too few rows."""
         with self._whole() as engine:
-            slots = engine.nearest_rows(as_points(table, self._cosine, engine.width))
-            return engine.levels[0].nodes["key"][slots]
-
-    def nearest_distances(self, table: np.ndarray, k: int) -> np.ndarray:
-        """To the ``k`` nearest distinct rows; infinite if there are fewer."""
-        with self._whole() as engine:
-            squared = engine.searches[0].nearest(as_points(table, self._cosine, engine.width), k)[1]
-            return as_distances(squared, self._cosine)
+            slots, squared = engine.nearest_rows(as_points(table, self._cosine, engine.width), k)
+            return engine.levels[0].nodes["key"][slots], squared
 
     def table(self) -> np.ndarray:
         with self._whole() as engine:
@@ -210,6 +239,7 @@ class _Fit:
     n_clusters: int | None
     level: int | None
     gives_groups: bool = False  # else a level, by default the best; or, in 0.1.0's pickles, a cut
+    recall: float | None = None
 
     def table(self) -> np.ndarray:
         return self.rows.table() if isinstance(self.rows, _RowStream) else self.rows
@@ -218,6 +248,13 @@ class _Fit:
         if not isinstance(rows := self.rows, _RowStream):
             rows = self.rows = _RowStream.of(rows, self.metric, self.device)
         return rows
+
+    def nearest(self, table: np.ndarray, k: int) -> Ranking:
+        """Among the distinct rows. A stream keeps its index, but takes an exact fit to build."""
+        if self.recall is None:
+            return self.stream().nearest_distinct(table, k)
+        rows, queries = (as_points(one, is_cosine(self.metric)) for one in (self.table(), table))
+        return nearest_among(rows, queries, k, resolve_device(self.device), with_copies=False)
 
     def check(self) -> None:
         """Cluster the rows, and refuse a request that they cannot meet."""
@@ -231,13 +268,13 @@ class _Fit:
     @cached_property
     def groups(self) -> Groups:
         n_groups = self.n_clusters and min(self.n_clusters, len(self.rows))
-        return groups(self.table(), n_groups, self.metric, self.device)
+        return groups(self.table(), n_groups, self.metric, self.device, recall=self.recall)
 
     @cached_property
     def hierarchy(self) -> Hierarchy:
         if isinstance(rows := self.rows, _RowStream):
             return rows.hierarchy()
-        return cluster(rows, self.metric, self.device)
+        return cluster(rows, self.metric, self.device, recall=self.recall)
 
     @cached_property
     def scores(self) -> np.ndarray:

@@ -15,7 +15,7 @@ from gpu_sfinch.geodesic.complete import table_edges
 from gpu_sfinch.geodesic.conductance import Conductance
 from gpu_sfinch.geodesic.dijkstra import Arcs
 from gpu_sfinch.geodesic.graph import AlphaGraph
-from gpu_sfinch.geodesic.inputs import graph_of
+from gpu_sfinch.geodesic.inputs import Given, graph_of
 from gpu_sfinch.geodesic.nearest_means import NearestMeans
 from gpu_sfinch.geodesic.skeleton import DEFAULT_NEIGHBORS, Edges, Skeleton
 from gpu_sfinch.geodesic.subgraph import geodesic_subgraph
@@ -38,6 +38,7 @@ def cluster(
     *,
     memory: int | str | None = None,
     client: Any = None,
+    recall: float | None = None,
 ) -> Hierarchy:
     """A FINCH hierarchy whose clusters link along a graph, not by their centroids.
 
@@ -53,7 +54,7 @@ def cluster(
         the one whose Fréchet mean is nearest. `Hierarchy.cut` merges by the same rule.
     n_neighbors, metric, device, neighbors
         As for `AlphaGraph`.
-    memory, client
+    memory, client, recall
         As for `gpu_sfinch.cluster`. The workers search, and the graph is built in this process.
 
     Examples
@@ -65,23 +66,18 @@ def cluster(
     """
     check_choice("linkage", linkage, LINKAGES)
     if isinstance(X, AlphaGraph):
-        edges = X.skeleton.edges if X._table is None else table_edges(X._table)
-        alpha = X.alpha if alpha is None else check_alpha(alpha)
-        return _hierarchy(X.skeleton, edges, None, alpha, linkage, X._is_approximate)
+        given = Given(
+            X.skeleton, None, X._table, X._is_approximate, None if X._is_approximate else 1.0
+        )
+        return _hierarchy(given, X.alpha if alpha is None else check_alpha(alpha), linkage)
     alpha = check_alpha(-1 if alpha is None else alpha)
-    with graph_of(X, n_neighbors, metric, device, memory, client, neighbors) as given:
-        edges = given.skeleton.edges if given.table is None else table_edges(given.table)
-        return _hierarchy(given.skeleton, edges, given.rows, alpha, linkage, neighbors is not None)
+    with graph_of(X, n_neighbors, metric, device, memory, client, neighbors, recall) as given:
+        return _hierarchy(given, alpha, linkage)
 
 
-def _hierarchy(
-    skeleton: Skeleton,
-    edges: Edges,
-    rows: Points | None,
-    alpha: float,
-    linkage: str,
-    approximate: bool,
-) -> Hierarchy:
+def _hierarchy(given: Given, alpha: float, linkage: str) -> Hierarchy:
+    skeleton, rows = given.skeleton, given.rows
+    edges = skeleton.edges if given.table is None else table_edges(given.table)
     weighting = Weighting.fitted(alpha, edges.values)
     if linkage == "frechet":
         edges = geodesic_subgraph(Arcs(skeleton.n_vertices, edges, weighting))
@@ -101,7 +97,9 @@ def _hierarchy(
 
     metric = "precomputed" if rows is None else "cosine" if rows.cosine else "euclidean"
     levels, merging = levels_from(finest, regroup), GraphLinkage(skeleton, rule)
-    return Hierarchy(np.arange(skeleton.n_rows), levels, merging, metric, approximate)
+    return Hierarchy(
+        np.arange(skeleton.n_rows), levels, merging, metric, given.approximate, given.recall
+    )
 
 
 def _rule(

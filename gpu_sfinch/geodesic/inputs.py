@@ -31,6 +31,8 @@ class Given(NamedTuple):
     skeleton: Skeleton
     rows: Points | None = None
     table: np.ndarray | None = None  # of the lengths between vertices, if the graph is complete
+    approximate: bool = False
+    recall: float | None = 1.0
 
 
 def is_graph(X: Any, metric: str) -> bool:
@@ -40,7 +42,14 @@ def is_graph(X: Any, metric: str) -> bool:
 
 @contextmanager
 def graph_of(
-    X: Any, n_neighbors: Any, metric: str, device: str, memory: Any, client: Any, neighbors: Any
+    X: Any,
+    n_neighbors: Any,
+    metric: str,
+    device: str,
+    memory: Any,
+    client: Any,
+    neighbors: Any,
+    recall: Any = None,
 ) -> Iterator[Given]:
     """The memory budget holds until the block ends."""
     k = None if n_neighbors is None else check_integer("n_neighbors", n_neighbors, 1, MAX_ROWS)
@@ -48,10 +57,14 @@ def graph_of(
         yield Given(sparse_skeleton(X) if issparse(X) else table_skeleton(X, k))
         return
     row_bytes = EDGE_BYTES * (k or np.shape(X)[0] if memory else 0)
-    with searching(X, metric, device, memory, client, neighbors, row_bytes) as (rows, source):
+    with searching(X, metric, device, memory, client, neighbors, recall, row_bytes) as (
+        rows,
+        source,
+    ):
         k = check_n_neighbors(k, rows)
         skeleton = neighbor_skeleton(rows, k or DEFAULT_NEIGHBORS, source)
-        yield Given(skeleton, rows, None if k else length_table(rows.take(skeleton.first_rows)))
+        table = None if k else length_table(rows.take(skeleton.first_rows))
+        yield Given(skeleton, rows, table, not source.is_exact, source.recall)
 
 
 def sparse_skeleton(matrix: Any) -> Skeleton:

@@ -1,5 +1,6 @@
 """From neighbourhoods to groups."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ def groups(
     memory: int | str | None = None,
     client: Any = None,
     neighbors: Any = None,
+    recall: float | None = None,
 ) -> Groups:
     """Put every row in a group, with nothing to tune.
 
@@ -47,7 +49,7 @@ def groups(
         Rows; or the lengths of a graph's edges; or, with ``metric="precomputed"``, all distances.
     n_groups : int, optional
         Give exactly this many. By default the number is found.
-    metric, device, memory, client, neighbors
+    metric, device, memory, client, neighbors, recall
         As for `cluster`.
 
     Examples
@@ -64,10 +66,14 @@ def groups(
         else:
             skeleton = sparse_skeleton(X) if hasattr(X, "tocsr") else table_skeleton(X, LISTED)
         _check_count(n_groups, skeleton.n_rows)
-        return find_groups(Neighborhoods.of_graph(skeleton), n_groups, None, approximate=False)
-    with searching(X, metric, device, memory, client, neighbors, _ROW_BYTES) as (rows, source):
+        return find_groups(Neighborhoods.of_graph(skeleton), n_groups, None)
+    with searching(X, metric, device, memory, client, neighbors, recall, _ROW_BYTES) as (
+        rows,
+        source,
+    ):
         _check_count(n_groups, len(rows.values))
-        return find_groups(Neighborhoods.of_rows(rows, source), n_groups, rows, not source.is_exact)
+        found = find_groups(Neighborhoods.of_rows(rows, source), n_groups, rows)
+    return replace(found, approximate=not source.is_exact, recall=source.recall)
 
 
 def _check_count(n_groups: int | None, n_rows: int) -> None:
@@ -75,9 +81,7 @@ def _check_count(n_groups: int | None, n_rows: int) -> None:
         raise ValueError(f"cannot make {n_groups:,} groups of {n_rows:,} rows")
 
 
-def find_groups(
-    hoods: Neighborhoods, n_groups: int | None, rows: Points | None, approximate: bool
-) -> Groups:
+def find_groups(hoods: Neighborhoods, n_groups: int | None, rows: Points | None) -> Groups:
     """``rows``, if there are any, decide how groups with no edge between them are merged."""
     is_alone = hoods.stand_alone()
     if is_alone.any():
@@ -112,7 +116,6 @@ def find_groups(
         _numbered(row_labels.astype(np.int64) << 32 | finer),
         spacing,
         METRICS[rows.cosine] if rows else "precomputed",
-        approximate,
     )
 
 

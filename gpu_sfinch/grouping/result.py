@@ -20,6 +20,7 @@ class Groups:
     typicality : higher for the rows that their group's others have as their nearest.
     subgroups : finer labels, each within one group.
     spacing : that median row's mean distance, in which `outlier_scores` are measured.
+    approximate, recall : as a `Hierarchy`'s.
     """
 
     labels: np.ndarray
@@ -30,6 +31,7 @@ class Groups:
     spacing: float = field(repr=False)
     metric: str = "euclidean"
     approximate: bool = False
+    recall: float | None = 1.0
 
     def __repr__(self) -> str:
         return f"Groups(rows={len(self.labels)}, n_groups={len(self.sizes)})"

@@ -55,6 +55,14 @@ def lowest_bit(_typing: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def bit_count(_typing: Any, mask: Any) -> Any:
+    """How many bits are set."""
+    return types.int64(types.int64), lambda _context, builder, _signature, args: builder.ctpop(
+        *args
+    )
+
+
+@intrinsic
 def prefetch(_typing: Any, array: Any, offset: Any) -> Any:
     """Start loading an element's cache line."""
 

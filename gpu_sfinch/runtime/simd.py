@@ -10,15 +10,19 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
+from llvmlite.binding import initialize_native_asmparser
 from numba.core import cgutils, config, types
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from gpu_sfinch.runtime.intrinsics import call_llvm, data_pointer, intrinsic
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
+    ","
+)
 # Bytes in a quarter of the accumulators that the register file holds without spilling.
-TILE_BYTES = 256 if "+avx512bw" in _FEATURES else 64
+TILE_BYTES = 256 if "+avx512bw" in FEATURES else 64
+_HAS_ONLY_AVX2 = "+avx2" in FEATURES and "+avx512bw" not in FEATURES
 
 _INDEX, _WORD = ir.IntType(32), ir.IntType(64)
 
@@ -38,19 +42,19 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(item, vector.lanes))
 
 
-def _shuffle(builder: Any, value: Any, lanes: Any) -> Any:
+def shuffle(builder: Any, value: Any, lanes: Any, more: Any = None) -> Any:
     picked = [_INDEX(lane) for lane in lanes]
     return builder.shuffle_vector(
-        value, value, ir.Constant(ir.VectorType(_INDEX, len(picked)), picked)
+        value, more or value, ir.Constant(ir.VectorType(_INDEX, len(picked)), picked)
     )
 
 
 def _broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
     single = ir.Constant(ir.VectorType(scalar.type, 1), None)
-    return _shuffle(builder, builder.insert_element(single, scalar, _INDEX(0)), [0] * lanes)
+    return shuffle(builder, builder.insert_element(single, scalar, _INDEX(0)), [0] * lanes)
 
 
-def _operands(context: Any, builder: Any, vector: Vector, signature: Any, args: Any) -> list[Any]:
+def operands(context: Any, builder: Any, vector: Vector, signature: Any, args: Any) -> list[Any]:
     """The arguments as vectors, scalars broadcast."""
     return [
         value
@@ -85,7 +89,7 @@ def _define_operator(function: Any, operation: Callable[..., Any]) -> None:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = signature.return_type
-        return operation(builder, vector, *_operands(context, builder, vector, signature, args))
+        return operation(builder, vector, *operands(context, builder, vector, signature, args))
 
     type_callable(function)(lambda _context: result_type)
     for sides in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
@@ -121,7 +125,7 @@ def _fold(operation: Callable[..., Any]) -> Callable[..., Any]:
         def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
             value, half = args[0], vector.lanes // 2
             while half:
-                low, high = (_shuffle(builder, value, range(at, at + half)) for at in (0, half))
+                low, high = (shuffle(builder, value, range(at, at + half)) for at in (0, half))
                 value, half = operation(builder, vector, low, high), half // 2
             return builder.extract_element(value, _INDEX(0))
 
@@ -165,7 +169,7 @@ def sqrt(_typing: Any, vector: Any) -> Any:
     return vector(vector), emit
 
 
-def _vector_pointer(
+def vector_pointer(
     context: Any, builder: Any, array: Any, args: Any, vector: Vector, is_masked: bool = False
 ) -> Any:
     if config.BOUNDSCHECK:
@@ -184,7 +188,19 @@ def load(_typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
     vector = Vector(array.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return builder.load(_vector_pointer(context, builder, array, args, vector), align=1)
+        return builder.load(vector_pointer(context, builder, array, args, vector), align=1)
+
+    return vector(array, types.int64, lanes), emit
+
+
+@intrinsic
+def spread(_typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """One element in every lane."""
+    vector, single = Vector(array.dtype, lanes.literal_value), Vector(array.dtype, 1)
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        element = builder.load(vector_pointer(context, builder, array, args, single), align=1)
+        return shuffle(builder, element, [0] * vector.lanes)
 
     return vector(array, types.int64, lanes), emit
 
@@ -194,7 +210,7 @@ def store(_typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write every lane."""
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        builder.store(args[2], _vector_pointer(context, builder, array, args, vector), align=1)
+        builder.store(args[2], vector_pointer(context, builder, array, args, vector), align=1)
 
     return (types.none(array, types.int64, vector), emit) if array.dtype == vector.dtype else None
 
@@ -216,7 +232,7 @@ def load_floats(_typing: Any, array: Any, offset: Any, count: Any, lanes: Any) -
     is_float = array.dtype in types.real_domain
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        pointer = _vector_pointer(context, builder, array, args, stored, is_masked=True)
+        pointer = vector_pointer(context, builder, array, args, stored, is_masked=True)
         zeros = ir.Constant(context.get_value_type(stored), None)
         loaded = cgutils.alloca_once(builder, zeros.type)
         is_whole = builder.icmp_signed(">=", args[2], _WORD(wide.lanes))
@@ -238,7 +254,7 @@ def store_floats(_typing: Any, array: Any, offset: Any, count: Any, vector: Any)
     """Write a float64 vector's lanes, but none past ``count``."""
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        pointer = _vector_pointer(context, builder, array, args, vector, is_masked=True)
+        pointer = vector_pointer(context, builder, array, args, vector, is_masked=True)
         is_whole = builder.icmp_signed(">=", args[2], _WORD(vector.lanes))
         with builder.if_else(is_whole) as (whole, part):
             with whole:
@@ -252,20 +268,34 @@ def store_floats(_typing: Any, array: Any, offset: Any, count: Any, vector: Any)
     return types.none(array, types.int64, types.int64, vector), emit
 
 
+def _sign_bits(builder: Any, vector: Any) -> Any:
+    """Two instructions, where LLVM's own choice packs the registers together in five slow ones."""
+    initialize_native_asmparser()
+    halves = [shuffle(builder, vector, range(at, at + 8)) for at in (0, 8)]
+    kind = ir.FunctionType(_WORD, [halves[0].type])
+    low, high = (builder.asm(kind, "vmovmskps $1, ${0:k}", "=r,x", [one], False) for one in halves)
+    return builder.or_(low, builder.shl(high, _WORD(8)))
+
+
 def _lane_test(comparison: str) -> Callable[..., Any]:
     @intrinsic
-    def test(_typing: Any, vector: Any, other: Any) -> Any:
+    def test(_typing: Any, left: Any, right: Any) -> Any:
+        vector = left if isinstance(left, Vector) else right
+
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            sides = _operands(context, builder, vector, signature, args)
+            sides = operands(context, builder, vector, signature, args)
             passed = _compare(builder, vector, comparison, *sides)
+            if _HAS_ONLY_AVX2 and vector == Vector(types.int32, 16):
+                return _sign_bits(builder, builder.sext(passed, sides[0].type))
             return builder.zext(builder.bitcast(passed, ir.IntType(vector.lanes)), _WORD)
 
-        return types.int64(vector, other), emit
+        return types.int64(left, right), emit
 
     return test
 
 
 at_most = _lane_test("<=")
+below = _lane_test("<")
 differs = _lane_test("!=")
 
 
@@ -285,46 +315,23 @@ def multiply_add(_typing: Any, total: Any, left: Any, right: Any) -> Any:
     """``total + left * right`` in float64, fused where that is faster: for filters only."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        base, *factors = _operands(context, builder, total, signature, args)
+        base, *factors = operands(context, builder, total, signature, args)
         return call_llvm(builder, f"llvm.fmuladd.v{total.lanes}f64", base.type, [*factors, base])
 
     return total(total, left, right), emit
 
 
 @intrinsic
-def dot_pairs(_typing: Any, total: Any, left: Any, right: Any) -> Any:
-    """Add to each int32 lane the dot product of the two int16 pairs packed in that lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        base, *packed = _operands(context, builder, total, signature, args)
-        halves = 2 * total.lanes
-        narrow, wide = (ir.VectorType(ir.IntType(bits), halves) for bits in (16, 32))
-        products = builder.mul(
-            *(builder.sext(builder.bitcast(side, narrow), wide) for side in packed)
-        )
-        even, odd = (_shuffle(builder, products, range(first, halves, 2)) for first in (0, 1))
-        return builder.add(base, builder.add(even, odd))
-
-    return total(total, left, right), emit
-
-
-@intrinsic
-def byte_differences(_typing: Any, one: Any, other: Any, offset: Any, lanes: Any) -> Any:
-    """``one - other`` for twice ``lanes`` bytes, as pairs of int16 for `dot_pairs`."""
-    pairs, stored = (
-        Vector(types.int32, lanes.literal_value),
-        Vector(types.uint8, 2 * lanes.literal_value),
-    )
+def convert(_typing: Any, vector: Any, dtype: Any) -> Any:
+    """Signed integers as floats, or floats as the nearest signed integers."""
+    result = Vector(dtype.instance_type, vector.lanes)
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        pointers = (
-            _vector_pointer(context, builder, array, (value, args[2]), stored)
-            for array, value in zip((one, other), args, strict=False)
-        )
-        wide = ir.VectorType(ir.IntType(16), stored.lanes)
-        difference = builder.sub(
-            *(builder.zext(builder.load(at, align=1), wide) for at in pointers)
-        )
-        return builder.bitcast(difference, context.get_value_type(pairs))
+        target, words = context.get_value_type(result), ir.VectorType(_INDEX, vector.lanes)
+        if result.dtype in types.real_domain:
+            return builder.sitofp(args[0], target)
+        name = f"llvm.rint.v{vector.lanes}f{vector.dtype.bitwidth}"
+        whole = builder.fptosi(call_llvm(builder, name, args[0].type, [args[0]]), words)
+        return builder.trunc(whole, target)
 
-    return pairs(one, other, types.int64, lanes), emit
+    return result(vector, dtype), emit

@@ -7,12 +7,16 @@ import numpy as np
 
 NONE = -1  # in place of an index
 
+Int8s = Annotated[np.ndarray, numba.int8[::1]]
 Bytes = Annotated[np.ndarray, numba.uint8[::1]]
+Int16s = Annotated[np.ndarray, numba.int16[::1]]
 Slots = Annotated[np.ndarray, numba.int32[::1]]
 Int32s = Slots
 Int64s = Annotated[np.ndarray, numba.int64[::1]]
 Floats = Annotated[np.ndarray, numba.float64[::1]]
+Float32s = Annotated[np.ndarray, numba.float32[::1]]
 ByteTable = Annotated[np.ndarray, numba.uint8[:, ::1]]
+Int8Table = Annotated[np.ndarray, numba.int8[:, ::1]]
 Int16Table = Annotated[np.ndarray, numba.int16[:, ::1]]
 Int32Table = Annotated[np.ndarray, numba.int32[:, ::1]]
 Int64Table = Annotated[np.ndarray, numba.int64[:, ::1]]

@@ -28,7 +28,7 @@ from gpu_sfinch.scale import tasks
 from gpu_sfinch.search.device import Device
 from gpu_sfinch.search.dispatch import asking_space
 from gpu_sfinch.search.knn import Ranking
-from gpu_sfinch.search.space import offer_all
+from gpu_sfinch.search.space import Space, offer_all
 
 SET_UP_ROWS = 20_000  # a search's set-up costs about as much as meeting this many more nodes
 _TASKS_A_THREAD = 24  # with more, traffic grows and the balance is no better
@@ -68,6 +68,7 @@ def lines(q: int) -> list[list[int]]:
 
 class Workers:
     is_exact = True
+    recall: float | None = 1.0
     device = Device("cpu")  # the client's machine may have no card
 
     def __init__(self, client: Any, cosine: bool, device: Device) -> None:
@@ -112,12 +113,39 @@ class Workers:
         found[slots] = slots[near]
         return found, squared
 
+    def visit(
+        self,
+        space: Space,
+        slots: np.ndarray,
+        homes: np.ndarray,
+        routes: np.ndarray,
+        n_visited: np.ndarray,
+    ) -> None:
+        """An `approximate.Visit`. A block is whole cells, and a line makes their visits."""
+        points, blocks = space.points, []
+        n_blocks = len(self._edges(len(slots), points.values[0].nbytes + routes[0].nbytes, 2)) - 1
+        for block in range(n_blocks):
+            own = np.flatnonzero(homes % n_blocks == block)
+            counts = points.divisors[slots[own], WEIGHT] if points.weighted else None
+            parts = (
+                slots[own],
+                np.asarray(points.values[slots[own]]),
+                counts,
+                homes[own],
+                routes[own, : n_visited.max()],
+                n_visited[own],
+            )
+            blocks.append(self._submit(tasks.CellBlock, *parts))
+        self._offer(space, tasks.visit_blocks, blocks)
+
     def _submit(self, task: Any, *args: Any) -> Any:
         return self._client.submit(task, *args, pure=False)
 
-    def _edges(self, n_nodes: int, node_bytes: int) -> np.ndarray:
+    def _edges(
+        self, n_nodes: int, node_bytes: int, tasks_a_thread: int = _TASKS_A_THREAD
+    ) -> np.ndarray:
         """Where blocks begin. The order q has the least total work, unless memory needs more."""
-        wanted = min(n_nodes / SET_UP_ROWS, _TASKS_A_THREAD * self._threads) ** 0.5
+        wanted = min(n_nodes / SET_UP_ROWS, tasks_a_thread * self._threads) ** 0.5
         q = max(round(wanted), math.ceil(n_nodes * (node_bytes + 64) / self._task_bytes), 1)
         while any(q % factor == 0 for factor in range(2, q)):
             q += 1
@@ -151,12 +179,14 @@ class Workers:
     def _rank(self, blocks: list[Any], n_nodes: int, k: int) -> Ranking:
         """Each node's ``k`` nearest, of all that the tasks find."""
         best = asking_space(Points(np.empty((n_nodes, 0)), cosine=False), k)
+        self._offer(best, tasks.search_blocks, blocks)
+        return best.ranking()
+
+    def _offer(self, best: Space, task: Any, blocks: list[Any]) -> None:
         plane = lines(math.isqrt(len(blocks)))
         searches = as_completed(
             [
-                self._submit(
-                    tasks.search_blocks, [blocks[at] for at in line], k, self._cosine, self._device
-                )
+                self._submit(task, [blocks[at] for at in line], best.k, self._cosine, self._device)
                 for line in plane
             ],
             loop=self._client.loop,
@@ -164,7 +194,6 @@ class Workers:
         for n_done, search in enumerate(searches):
             report("neighbours", n_done, len(plane))
             offer_all(best, *map(np.array, search.result()))
-        return best.ranking()
 
     def coarsen(
         self,

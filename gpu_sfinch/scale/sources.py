@@ -1,31 +1,51 @@
 """Turn the options that every fit shares into checked rows and a source of their neighbours."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from gpu_sfinch.core.metric import Points
-from gpu_sfinch.core.validation import is_cosine
+from gpu_sfinch.core.validation import check_recall, is_cosine
+from gpu_sfinch.runtime.progress import showing_progress
 from gpu_sfinch.scale import budget
+from gpu_sfinch.search.approximate import with_recall
 from gpu_sfinch.search.device import parse_device, resolve_device
 from gpu_sfinch.search.external import Proposed
 from gpu_sfinch.search.knn import Exact, Source
 
+RECALL_HINT = "exact; recall=0.95 is faster"
+
 
 @contextmanager
 def searching(
-    X: Any, metric: str, device: str, memory: Any, client: Any, neighbors: Any, row_bytes: int = 0
+    X: Any,
+    metric: str,
+    device: str,
+    memory: Any,
+    client: Any,
+    neighbors: Any,
+    recall: Any = None,
+    row_bytes: int = 0,
 ) -> Iterator[tuple[Points, Source]]:
     """The budget holds until the block ends. ``row_bytes`` is what the caller cannot spill."""
-    cosine = is_cosine(metric)
-    if client is not None and neighbors is not None:
-        raise ValueError("only one of client and neighbors can be used at a time")
-    with budget.within(memory, X, row_bytes):
-        if client is not None:
+    cosine, wanted = is_cosine(metric), check_recall(recall)
+    for name, other in (("client", client), ("recall", recall)):
+        if other is not None and neighbors is not None:
+            raise ValueError(f"only one of {name} and neighbors can be used at a time")
+    with ExitStack() as stack:
+        stack.enter_context(budget.within(memory, X, row_bytes))
+        stack.enter_context(
+            showing_progress(RECALL_HINT if wanted == 1 and neighbors is None else "")
+        )
+        source: Source
+        if client is None:
+            source, visit = Exact(resolve_device(device)), None
+        else:
             from gpu_sfinch.scale.distributed import on_workers
 
-            with on_workers(client, cosine, parse_device(device)) as workers:
-                yield budget.budgeted_points(X, cosine), workers
-            return
-        chosen, rows = resolve_device(device), budget.budgeted_points(X, cosine)
-        yield rows, Exact(chosen) if neighbors is None else Proposed(neighbors, chosen, rows)
+            workers = stack.enter_context(on_workers(client, cosine, parse_device(device)))
+            source, visit = workers, workers.visit
+        rows = budget.budgeted_points(X, cosine)
+        if neighbors is not None:
+            source = Proposed(neighbors, source.device, rows)
+        yield rows, with_recall(wanted, source, visit)

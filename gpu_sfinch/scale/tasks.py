@@ -11,8 +11,13 @@ from gpu_sfinch.core.metric import Points, centroid_points
 from gpu_sfinch.core.validation import as_points
 from gpu_sfinch.runtime.threads import on_one_thread
 from gpu_sfinch.runtime.types import NONE
+from gpu_sfinch.search.cells.visits import CellIndex
 from gpu_sfinch.search.device import Device
-from gpu_sfinch.search.knn import Exact, nearest_neighbors
+from gpu_sfinch.search.dispatch import asking_space
+from gpu_sfinch.search.knn import Exact, Ranking, nearest_neighbors
+from gpu_sfinch.search.sketch.basis import SharedAxes
+
+Offers = tuple[np.ndarray, np.ndarray, np.ndarray]  # for `offer_all`
 
 
 class Block(NamedTuple):
@@ -29,20 +34,54 @@ def checked_block(rows: Any, first: int, cosine: bool) -> Block:
         return Block(first, as_points(rows, cosine).values)
 
 
+class CellBlock(NamedTuple):
+    """The nodes of some whole cells, and the cells that they visit."""
+
+    nodes: np.ndarray
+    values: np.ndarray
+    counts: np.ndarray | None
+    homes: np.ndarray
+    routes: np.ndarray
+    n_visited: np.ndarray
+
+
 @on_one_thread()
-def search_blocks(
-    blocks: Sequence[Block], k: int, cosine: bool, device: Device
-) -> tuple[np.ndarray, ...]:
-    """For `offer_all`: each node of some blocks, its ``k`` nearest among them, and how far."""
+def search_blocks(blocks: Sequence[Block], k: int, cosine: bool, device: Device) -> Offers:
+    """Each node of some blocks, its ``k`` nearest among them, and how far."""
     nodes = np.concatenate([block.first + np.arange(len(block.values)) for block in blocks])
-    values = np.concatenate([block.values for block in blocks])
-    if blocks[0].counts is None:
-        points = as_points(values, cosine)
-    else:
-        points = centroid_points(values, np.concatenate([block.counts for block in blocks]), cosine)
-    found, squared = nearest_neighbors(points, k, Exact(device))
-    nodes = nodes.astype(np.int32)
-    return nodes.repeat(k), np.where(found == NONE, NONE, nodes[found]).ravel(), squared.ravel()
+    points = _points(_joined(blocks, "values"), _joined(blocks, "counts"), cosine)
+    return _offers(nodes, nearest_neighbors(points, k, Exact(device)))
+
+
+@on_one_thread()
+def visit_blocks(blocks: Sequence[CellBlock], k: int, cosine: bool, _device: Device) -> Offers:
+    """The same, of the nodes that it meets in a visit."""
+    order = np.argsort(_joined(blocks, "nodes"))  # for the ties
+    nodes, values, counts, homes, routes, n_visited = (
+        _joined(blocks, name, order) for name in CellBlock._fields
+    )
+    if len(nodes) < 2:
+        return _offers(nodes, (np.full((len(nodes), k), NONE), np.zeros((len(nodes), k))))
+    space = asking_space(_points(values, counts, cosine), k)
+    by_cell = CellIndex(space, np.arange(len(nodes)), homes, SharedAxes(once=True))
+    by_cell.stay_home()
+    by_cell.visit(routes, n_visited)
+    return _offers(nodes, space.ranking())
+
+
+def _joined(blocks: Sequence[Any], name: str, order: Any = slice(None)) -> Any:
+    parts = [getattr(block, name) for block in blocks]
+    return None if parts[0] is None else np.concatenate(parts)[order]
+
+
+def _points(values: np.ndarray, counts: np.ndarray | None, cosine: bool) -> Points:
+    return as_points(values, cosine) if counts is None else centroid_points(values, counts, cosine)
+
+
+def _offers(nodes: np.ndarray, ranking: Ranking) -> Offers:
+    (found, squared), nodes = ranking, nodes.astype(np.int32)
+    others = np.where(found == NONE, NONE, nodes[found])
+    return nodes.repeat(found.shape[1]), others.ravel(), squared.ravel()
 
 
 def partial_sums(

@@ -5,7 +5,11 @@ from typing import Protocol
 import numpy as np
 
 from gpu_sfinch.search import plain, tuning
+from gpu_sfinch.search.cells.codes import codes_of
+from gpu_sfinch.search.cells.routing import CELL_SIZE, Cells
+from gpu_sfinch.search.cells.visits import CellIndex
 from gpu_sfinch.search.settings import Ancestors, Settings
+from gpu_sfinch.search.sketch.basis import SharedAxes
 from gpu_sfinch.search.sketch.index import Salvage, SketchIndex, build_sketch_index
 from gpu_sfinch.search.space import NONE, Space
 from gpu_sfinch.search.tree.index import TreeIndex
@@ -85,6 +89,13 @@ class CpuSearch:
         if is_free and space.points.width <= self._tree_width(len(slots)):
             return TreeIndex(space, slots, None)
         shared = None if method == "exhaustive" else self._settings.axes
+        if (
+            shared
+            and self._settings.once
+            and space.n_queries == len(slots) >= tuning.FEWEST_TO_SEED
+            and np.isinf(space.nodes["distance"][slots]).all()
+        ):
+            salvage = _seed(space, slots, shared)
         index, is_blurred = build_sketch_index(space, slots, shared, salvage)
         if is_free and is_blurred and space.points.width <= MAX_WIDTH:
             return TreeIndex(space, slots, None)
@@ -98,3 +109,15 @@ class CpuSearch:
             if self._settings.once or n_nodes > tuning.BULK_NODES
             else tuning.TREE_WIDTH
         )
+
+
+def _seed(space: Space, slots: np.ndarray, axes: SharedAxes) -> Salvage:
+    """Give every node a bound that is nearly final. Returns the sketches that this made."""
+    codes = codes_of(space.points, slots)
+    cells = Cells(codes, len(slots) // CELL_SIZE)
+    routes = cells.nearest(codes, np.arange(len(slots)), tuning.SEED_CELLS)
+    del codes
+    by_cell = CellIndex(space, slots, routes[:, 0], axes)
+    by_cell.stay_home()
+    by_cell.visit(routes, np.full(len(slots), routes.shape[1], np.int32))
+    return by_cell.index.salvage()

@@ -39,6 +39,7 @@ class Search:
         gpu = self._device.gpu_for(work)
         if gpu is None:
             return False
+        self.space.hides_ties = True
         self._gpu = self._gpu or GpuSearch(gpu, self.space, self._settings, self._ancestors)
         try:
             self._gpu.run(askers)

@@ -71,6 +71,7 @@ class Proposed:
     """A source of neighbours that ranks what ``tool`` proposes. It is not exact."""
 
     is_exact = False
+    recall: float | None = None
 
     def __init__(self, tool: Any, device: Device, points: Points) -> None:
         check_neighbors(tool, points)

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpu_sfinch.core.metric import CHUNK, Points, distance, read_point
 from gpu_sfinch.runtime import simd
+from gpu_sfinch.runtime.dots import dot_pairs
 from gpu_sfinch.runtime.intrinsics import lowest_bit
 from gpu_sfinch.runtime.jit import allocating_entry, compiled
 from gpu_sfinch.runtime.types import Floats, FloatTable, Int16Table, Int32Cube, Int32s, Int32Table
@@ -90,7 +91,7 @@ def _transpose(rows: Int32Table, count: int, panels: Int32Cube, norms: Int32s) -
             for lane in range(PANEL):
                 columns[pair, lane] = rows[panel * PANEL + lane, pair]
             column = simd.load(columns, pair * PANEL, PANEL)
-            squares = simd.dot_pairs(squares, column, column)
+            squares = dot_pairs(squares, column, column)
         simd.store(norms, panel * PANEL, squares)
     for slot in range(count, len(norms)):
         norms[slot] = EVERYTHING
@@ -99,9 +100,12 @@ def _transpose(rows: Int32Table, count: int, panels: Int32Cube, norms: Int32s) -
 @compiled
 def _scan(rows: Int32Table, first: int, panels: Int32Cube, norms: Int32s, gaps: Int32Table) -> None:
     """For four rounded points, the squared distances to all, less their own squared norms."""
-    for panel in range(len(panels)):
-        at, four = panel * PANEL, rows[first : first + _ROWS]
-        a, b, c, d = dot_four(panels[panel], four[0], four[1], four[2], four[3])
+    n_words, zero = rows.shape[1], simd.splat(np.int32(0), PANEL)
+    four = first * n_words, (first + 1) * n_words, (first + 2) * n_words, (first + 3) * n_words
+    for at in range(0, len(norms), PANEL):
+        a, b, c, d = dot_four(
+            panels, at * n_words, n_words, rows, four, (zero, zero, zero, zero), False
+        )
         squares = simd.load(norms, at, PANEL)
         simd.store(gaps[0], at, squares - a - a)
         simd.store(gaps[1], at, squares - b - b)

@@ -14,16 +14,16 @@ from gpu_sfinch.runtime.types import NONE, FloatTable, Int32Table, Slots
 from gpu_sfinch.search.device import Device
 from gpu_sfinch.search.dispatch import Search, asking_space
 from gpu_sfinch.search.few import all_first_neighbors, are_few
+from gpu_sfinch.search.islands import search_apart
 from gpu_sfinch.search.settings import Settings
-from gpu_sfinch.search.space import RESTING, Space, ask_all
-
-Ranking = tuple[np.ndarray, np.ndarray]  # (points, k): others, nearest first; squared distances
+from gpu_sfinch.search.space import RESTING, Ranking, Space, ask_all
 
 
 class Source(Protocol):
     """Where neighbours come from."""
 
-    is_exact: bool
+    is_exact: bool  # so far
+    recall: float | None  # the measured share of true neighbours, if there is one
     device: Device  # for what is searched in this process
 
     def search(self, points: Points, slots: np.ndarray, k: int, within: Any) -> Ranking:
@@ -34,11 +34,19 @@ class Exact:
     """The exact search on one device. The tables that it is asked about share principal axes."""
 
     is_exact = True
+    recall: float | None = 1.0
 
     def __init__(self, device: Device) -> None:
         self.device, self._settings = device, Settings(once=True)
 
     def search(self, points: Points, slots: np.ndarray, k: int, within: Any) -> Ranking:
+        def search_part(*part: Any) -> Ranking:
+            return Exact(self.device).search_whole(*part)  # with axes of its own
+
+        apart = search_apart(points, slots, k, within, search_part, self.device)
+        return apart or self.search_whole(points, slots, k, within)
+
+    def search_whole(self, points: Points, slots: np.ndarray, k: int, within: Any) -> Ranking:
         space = asking_space(points, k, within, slots)
         Search(space, self._settings, self.device).run()
         return space.ranking()
@@ -77,13 +85,17 @@ def first_neighbors(points: Points, source: Source) -> tuple[np.ndarray, np.ndar
     return found.ravel(), squared.ravel()
 
 
-def nearest_among(points: Points, queries: Points, k: int, device: Device) -> Ranking:
+def nearest_among(
+    points: Points, queries: Points, k: int, device: Device, with_copies: bool = True
+) -> Ranking:
     """As `nearest_neighbors`, for points from outside."""
     firsts, space = first_copies(points), Space(points)
     slots = np.flatnonzero(firsts == np.arange(len(firsts)))
     ask_all(space, slots, RESTING)
     ranking = Search(space, Settings(once=True), device).nearest(queries, min(k, len(slots)))
-    return ranking if len(slots) == len(firsts) else _with_copies(firsts, ranking, k, are_own=False)
+    if with_copies and len(slots) < len(firsts):
+        return _with_copies(firsts, ranking, k, are_own=False)
+    return ranking
 
 
 def _furthest_of_copies(within: np.ndarray, firsts: np.ndarray) -> np.ndarray:

@@ -50,6 +50,8 @@ RESTING, IMPROVED, ANSWERED, NEAREST, BOTH = range(5)
 
 NO_HOOK = 0
 
+Ranking = tuple[np.ndarray, np.ndarray]  # (points, k): others, nearest first; squared distances
+
 # What happened to a node since an index last read its feed. Bits.
 MOVED, REMOVED, REACH = 1, 2, 4
 
@@ -64,6 +66,7 @@ SEARCH_NODE = record(
     neighbor="i4",  # the first neighbour; with k > 1, the k-th
     place="i4",  # the CPU index's own
     present="?",
+    is_tied="?",  # another node may be as near as `neighbor`
     role="u1",
     lock="u1",
 )
@@ -113,6 +116,7 @@ class Space(Struct):
     # Under Ward's rule a node's neighbour is no smaller than itself, and their distance is
     # stretched by 2 * larger / (sum of sizes). That only lengthens it, so all bounds still hold.
     is_ward: bool
+    hides_ties: bool  # a search has offered only the best of equals, so `is_tied` is not complete
     plain_limit: int  # up to this size, no index is worth its upkeep
 
     def __init__(self, points: Points, k: int = 1) -> None:
@@ -151,6 +155,14 @@ class Space(Struct):
         self.nodes["distance"] = np.nextafter(within, np.inf)  # so that no tie with it matters
         if self.k > 1:
             self.ranked_distances[...] = self.nodes["distance"][:, None]
+
+    def reopen(self, slots: np.ndarray, role: int) -> None:
+        """Make resting nodes the queries, with the neighbours that they have so far."""
+        self.nodes["role"][slots], self.queries[: len(slots)], self.n_queries = (
+            role,
+            slots,
+            len(slots),
+        )
 
     def present_slots(self) -> np.ndarray:
         return np.flatnonzero(self.nodes["present"][: self.size]).astype(np.int32)
@@ -227,12 +239,19 @@ def _precedes(space: Space, slot: int, apart: float, rival: int, rival_apart: fl
     return space.nodes[slot].key < space.nodes[rival].key
 
 
+@inlined
+def has_ranked(space: Space, slot: int, other: int) -> bool:
+    is_ranked = space.nodes[slot].neighbor == other
+    for rank in range(space.ranked_slots.shape[1]):
+        is_ranked |= space.ranked_slots[slot, rank] == other
+    return is_ranked
+
+
 @compiled
 def _rank(askers: Space, asker: int, space: Space, candidate: int, apart: float) -> None:
     slots, distances = askers.ranked_slots[asker], askers.ranked_distances[asker]
-    for known in slots:
-        if known == candidate:
-            return
+    if has_ranked(askers, asker, candidate):
+        return
     rank = askers.k - 1
     while rank > 0 and _precedes(space, candidate, apart, slots[rank - 1], distances[rank - 1]):
         slots[rank], distances[rank] = slots[rank - 1], distances[rank - 1]
@@ -252,6 +271,8 @@ def offer(askers: Space, asker: int, space: Space, candidate: int, apart: float)
         return
     while not try_lock(node):
         pass
+    if apart <= node.distance and (apart < node.distance or candidate != node.neighbor):
+        node.is_tied = apart == node.distance
     if _precedes(space, candidate, apart, node.neighbor, node.distance):
         if askers.k > 1:
             _rank(askers, asker, space, candidate, apart)

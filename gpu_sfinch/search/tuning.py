@@ -23,7 +23,16 @@ FEWEST_TO_PROBE = 4096  # for their real neighbour distances, before the widths 
 PROBES, TRIAL_ROWS, FITTED_ROWS = 64, 1024, 2048
 UNPROJECTED_PENALTY = 1.1  # boxes prune better along principal axes, which the cycles leave out
 GUESSED_SHARE = 0.8  # of the distance to the nearest row of the sample, for an unknown neighbour
+UNCLIPPED_SHARE = 0.9  # of the rows, whose brief sketches are only rounded
+REACH_WEIGHT = 1.0  # of a neighbour distance against a coordinate, in the order of the tiles
+FEWEST_TO_SEED, SEED_CELLS = 200_000, 4  # a batch this large first visits so many cells a node
+NEAR_MISSES, NEAR_DIMENSIONS = 2, 10  # for each neighbour, over the share kept to this power
 USUAL_QUANTILE = 0.97  # of neighbour distances; a query looks within that first
+
+# Which stages, in products of two bytes for each pair. The exact fits of `large`.
+STAGE_OVERHEAD = 12  # of one, beyond its width
+STAGE_STEP = 48  # at most, from one to the next
+LATER_COST = 10  # the first is made as long as leaves this much to the others
 
 # When to rebuild. `streams` shows the slowest inserts.
 INCUMBENT_SHARE = 0.8  # of its cycles, so that the sketches in use win a close contest

@@ -57,12 +57,12 @@ class Engine:
         counts = [level.n_live for level in self.levels[1:]]
         return [count for count in counts if count > 1] or [count for count in counts[:1] if count]
 
-    def nearest_rows(self, points: Points) -> np.ndarray:
-        """The slot of each point's nearest row. The work is not counted."""
+    def nearest_rows(self, points: Points, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's nearest distinct rows: slots and squared distances. No work is counted."""
         counts = self.levels[0].space.counts
         before = counts.copy()
         try:
-            return self.searches[0].nearest(points)[0][:, 0]
+            return self.searches[0].nearest(points, k)
         finally:
             counts[:] = before
 
@@ -209,5 +209,6 @@ def _recall(level: Level, links: np.ndarray) -> None:
     if len(links) != len(order) or not np.all((links >= NONE) & (links < len(order))):
         raise ValueError("its links do not match its nodes")
     settle_pairs(space, order[links != NONE], order[links[links != NONE]])
+    space.nodes["is_tied"][order] = True  # for all that is known
     if space.n_present > 1 and np.any(space.nodes["neighbor"][space.present_slots()] == NONE):
         raise ValueError("a node has no link")

@@ -37,12 +37,27 @@ def _tell_follower(level: Level, follower: int, slot: int) -> None:
     offer(space, follower, space, slot, apart)
 
 
+@inlined
+def _follows_heir(level: Level, slot: int, old_link: int) -> bool:
+    """Whether a row's neighbour has only given way to its twin, which no other row can rival."""
+    node, space = level.nodes[slot], level.space
+    is_relinked = node.state == LIVE and node.first_twin == NONE and slot != old_link != node.link
+    return (
+        level.is_rows
+        and is_relinked
+        and level.nodes[node.link].state == LIVE
+        and not (space.nodes[slot].is_tied or space.hides_ties)
+    )
+
+
 @compiled
 def open_queries(level: Level) -> None:
     """Turn the journal, which so far holds the added, moved and removed nodes, into queries."""
     space, nodes, changed = level.space, level.nodes, level.journal[: level.n_entries]
     for old in changed:
-        if nodes[old.slot].state == LIVE:
+        if old.state == LIVE and _follows_heir(level, old.slot, old.link):
+            space.nodes[old.slot].neighbor = nodes[old.slot].link
+        elif nodes[old.slot].state == LIVE:
             put(space, old.slot, nodes[old.slot].key)
             ask(space, old.slot, BOTH)
         else:

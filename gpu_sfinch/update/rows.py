@@ -5,7 +5,7 @@ from weakref import WeakSet
 import numpy as np
 
 from gpu_sfinch.core.copies import PointSet, hash_point
-from gpu_sfinch.core.metric import NORM, STORAGE, WEIGHT, Points, value_at
+from gpu_sfinch.core.metric import NORM, STORAGE, WEIGHT, Points, narrowest_itemsize, value_at
 from gpu_sfinch.core.validation import MAX_ROWS
 from gpu_sfinch.runtime.jit import compiled, entry, inlined
 from gpu_sfinch.runtime.structs import Struct
@@ -181,7 +181,9 @@ def admit(rows: Rows) -> bool:
     level, stored = rows.level, rows.level.space.points
     n_new = min(rows.n_incoming, rows.window)
     if n_new:
-        rows.itemsize_wanted = _narrowest_itemsize(rows.incoming, rows.n_incoming, stored.itemsize)
+        rows.itemsize_wanted = narrowest_itemsize(
+            rows.incoming, 0, rows.n_incoming, stored.itemsize
+        )
         if (
             rows.itemsize_wanted > stored.itemsize
             or not has_room(level, n_new)
@@ -204,19 +206,3 @@ def admit(rows: Rows) -> bool:
         rows.arrival_ids[rows.n_arrivals], rows.arrival_slots[rows.n_arrivals] = row_id, slot
         rows.n_arrivals += 1
     return True
-
-
-@compiled
-def _narrowest_itemsize(points: Points, n_rows: int, at_least: int) -> int:
-    """The size of the narrowest storage, no narrower than ``at_least``, that rounds no value."""
-    itemsize = at_least
-    for row in range(n_rows):
-        if itemsize >= points.itemsize:
-            break
-        fits_byte = fits_single = True
-        for column in range(points.width):
-            value = value_at(points, row, column)
-            fits_byte &= value == np.floor(min(max(value, 0.0), 255.0))
-            fits_single &= value == np.float32(value)
-        itemsize = max(itemsize, 1 if fits_byte else 4 if fits_single else 8)
-    return itemsize

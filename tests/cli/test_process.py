@@ -5,6 +5,8 @@ import select
 import numpy as np
 import pytest
 
+from gpu_sfinch.runtime import progress
+
 
 def without(*modules):
     return f"sys.modules.update(dict.fromkeys({modules}))"
@@ -43,15 +45,14 @@ def test_progress_is_drawn_on_a_terminal_only(capsys, monkeypatch):
     import pty
     import termios
 
-    from gpu_sfinch.cli import common
     from gpu_sfinch.runtime.progress import report
 
     def work():
-        with common.showing_progress():
+        with progress.showing_progress(is_eager=True):
             report("neighbours", 1, 2)
 
-    monkeypatch.setattr(common, "PATIENCE", 0)
-    monkeypatch.setattr(common, "REFRESH", 0)
+    monkeypatch.setattr(progress, "PATIENCE", 0)
+    monkeypatch.setattr(progress, "REFRESH", 0)
     work()
     assert capsys.readouterr() == ("", "")
     screen, terminal = pty.openpty()

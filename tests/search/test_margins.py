@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from gpu_sfinch.core.validation import as_points
+from gpu_sfinch.runtime.dots import BYTE_OFFSET, SUMS_IN_HALVES
 from gpu_sfinch.search.cpu import CpuSearch
 from gpu_sfinch.search.device import resolve_device
 from gpu_sfinch.search.kd_order import kd_order
 from gpu_sfinch.search.knn import Exact, nearest_neighbors
 from gpu_sfinch.search.settings import Settings
 from gpu_sfinch.search.sketch import encode
-from gpu_sfinch.search.sketch.basis import RADIUS, Basis
+from gpu_sfinch.search.sketch.basis import BYTE_RADIUS, RADIUS, Basis
 from gpu_sfinch.search.sketch.index import SketchIndex
 from gpu_sfinch.search.space import BOTH, NEAREST, RESTING, Space, ask_all
 from tests import oracle
@@ -23,27 +24,70 @@ def space_of(X, role, k=1):
     return space
 
 
+def scores_of(sketch, stage, at):
+    """Every pair's score, from the stored words, as the processor's instructions give it."""
+    n, work = sketch.size, sketch.workspace
+    rows = np.empty((n, work.rows.shape[1]), np.int32)
+    for position in range(n):  # entering a node leaves its row in the workspace
+        encode.install(sketch, work, sketch.slots[position : position + 1])
+        rows[position] = work.rows[0]
+    lanes = np.concatenate(sketch.panels.swapaxes(1, 2))[:n]
+    stored = lanes[:, stage["first"] : stage["last"]].copy()
+    asked = rows[:, 2 * len(sketch.stages) :][:, stage["first"] : stage["last"]].copy()
+    start, own, term = rows[:, [2 * at]], rows[:, [2 * at + 1]], lanes[:, [stage["term"]]]
+    if not stage["are_bytes"]:
+        return asked.view(np.int16).astype(int) @ stored.view(np.int16).T + start + term.T
+    stored, asked = (
+        stored.view(np.uint8 if BYTE_OFFSET else np.int8),
+        asked.view(np.int8).astype(int),
+    )
+    products = asked @ stored.T + start
+    if SUMS_IN_HALVES:
+        is_low, starts = np.arange(asked.shape[1]) % 4 < 2, start.copy().view(np.int16)
+        halves = [
+            (asked * part) @ stored.T + starts[:, [i]] for i, part in enumerate([is_low, ~is_low])
+        ]
+        products = sum(half.astype(np.int16).astype(int) for half in halves)
+    return products + own.copy().view(np.int16).astype(int) @ term.copy().view(np.int16).T
+
+
 def assert_bounds_hold(X, basis):
-    """All sketches of every pair are within the limit for that pair's own distance."""
-    sketch = SketchIndex(
-        space_of(X, RESTING), np.arange(len(X), dtype=np.int32), basis, True
-    )._sketch
-    order = np.argsort(sketch.slots[: len(X)])
-    shortened = [
-        np.concatenate(short.panels.swapaxes(1, 2)).copy().view(np.int16)
-        for short in (sketch.coarse, sketch.brief)[: 1 + sketch.has_brief]
+    """Every pair passes every stage at its own distance. Returns the least slack of each."""
+    slots = np.arange(len(X), dtype=np.int32)
+    sketch = SketchIndex(space_of(X, RESTING), slots, basis, True, in_order=True)._sketch
+    limits = np.array(
+        [[encode.limit_for(sketch, squared) for squared in row] for row in oracle.distances(X, X)]
+    )
+    fine = sketch.fine[: len(X)].astype(np.int64)
+    bounds = ((fine[:, None] - fine) ** 2).sum(axis=2)
+    assert bounds.max() < 2**31
+    slacks = [(np.sqrt(limits) - np.sqrt(bounds)).min()]
+    for at, stage in enumerate(sketch.stages):
+        floors = np.rint(limits.astype(np.float32) * stage["slope"] - np.float32(2))
+        slacks.append((scores_of(sketch, stage, at) - floors - 1).min())
+    assert min(slacks) >= 0
+    return slacks
+
+
+@pytest.mark.parametrize("width", [8, 24, 128, 512])
+def test_rounding_that_pulls_every_byte_apart(width):
+    """Sketches that are 1,001 units apart in each column are two whole bytes apart."""
+    X = np.array([[500.0], [1501.0], [-499.0], [-1501.0]]) * np.ones(width)
+    basis = Basis(np.zeros(width), 1 / 16, None, width, 0, width, 0.016, byte_reach=width**0.5)
+    slacks = assert_bounds_hold(X, basis)
+    assert slacks[-1] < 0.35 * 2 * width + 8  # of a score of -2 * width
+
+
+@pytest.mark.parametrize("reach", [1, 200])
+@pytest.mark.parametrize("width", [8, 16, 256, 512])
+def test_bytes_at_the_edge_of_their_ball_do_not_overflow(width, reach):
+    rng = np.random.default_rng(width)
+    in_one_half = np.arange(width) % 4 < 2
+    lengths = np.linspace(0.9, 1.3, 40)[:, None] * BYTE_RADIUS / in_one_half.sum() ** 0.5
+    X = np.r_[
+        lengths * in_one_half, -lengths * ~in_one_half, 300 * rng.choice([-1, 1], (20, width))
     ]
-    limits = [
-        [encode.limit_for(sketch, squared) for squared in row] for row in oracle.distances(X, X)
-    ]
-    slack = np.inf
-    for stored in (sketch.fine, *shortened):
-        table = stored[order].astype(np.int64)
-        bounds = ((table[:, None] - table) ** 2).sum(axis=2)
-        assert bounds.max() < 2**31
-        slack = min(slack, (np.sqrt(limits) - np.sqrt(bounds)).min())
-    assert slack >= 0
-    return slack
+    assert_bounds_hold(50 * X, Basis(np.zeros(width), 1.0, None, width, 0, width, 0.02, reach))
 
 
 @pytest.mark.parametrize("width", [1, 2, 16, 400])
@@ -51,7 +95,7 @@ def test_rounding_that_pulls_every_column_apart(width):
     signs = np.array([[1], [-1]]) * np.ones(width)
     X = np.concatenate([signs * (step + 0.500001) for step in (0, 1, 7, 500)])
     slack = assert_bounds_hold(X, Basis(np.zeros(width), 1.0, None, width, width + width % 2))
-    assert slack < 2.01  # the margin is no wider than it must be
+    assert slack[0] < 2.01  # the margin is no wider than it must be
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1, 3e3, 1e9])
@@ -60,7 +104,7 @@ def test_any_axes_and_scale_give_lower_bounds(kind, scale):
     X = sample(kind, 80, 40)
     axes = np.linalg.qr(np.random.default_rng(0).normal(size=(40, 31)))[0]
     inside = X @ axes @ axes.T  # the norm of the rest is then all cancellation
-    assert_bounds_hold(np.r_[X, inside], Basis(X[0] / 2, scale, axes, 32, 16, 8))
+    assert_bounds_hold(np.r_[X, inside], Basis(X[0] / 2, scale, axes, 32, 24, 24, 0.01))
 
 
 def test_opposite_points_far_outside_the_ball_do_not_overflow():
@@ -102,7 +146,7 @@ def test_neighbours_and_reverse_neighbours_through_brief_sketches(kind, n_querie
     ask_all(space, np.arange(n_resting, len(X)), BOTH)
     center, radius = X.mean(axis=0), np.linalg.norm(X - X.mean(axis=0), axis=1).max()
     axes = np.linalg.svd(X - center, full_matrices=False)[2][:31].T
-    basis = Basis(center, RADIUS / radius, axes, 32, 16, 8)
+    basis = Basis(center, RADIUS / radius, axes, 32, 24, 16, 0.01)
     SketchIndex(space, space.present_slots(), basis, True).search(space)
     np.testing.assert_array_equal(space.nodes["neighbor"], table.argmin(axis=1))
 

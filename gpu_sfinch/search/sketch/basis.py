@@ -15,14 +15,16 @@ from gpu_sfinch.search import tuning
 # Points are pulled into a ball of this radius, in which squared distances fit an int32.
 RADIUS = 22_000.0
 _MAX_SCALE = 1e140
+# And their bytes into this one: with rounding, three quarters of its square fit an int16.
+BYTE_RADIUS, WIDEST_BRIEF = 194.0, 512
 
 PANEL = simd.TILE_BYTES // 4  # nodes that one SIMD step of the scan covers
-BRIEF_WIDTHS = (8, 16, 24, 32, 48, 64)
-COARSE_WIDTHS = (*BRIEF_WIDTHS, 96, 128, 192, 256)
+BRIEF_WIDTHS = (8, 16, 24, 32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256)
+COARSE_WIDTHS = (8, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 FINE_WIDTHS = (32, 64, 128, 192, 256)
 
 SAMPLE_VALUES = 1 << 22
-_WIDEST_PROJECTED = 100_000  # as far as the rounding margin is proven
+_WIDEST_PROJECTED = 100_000  # wider, fitting and holding axes costs too much
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,8 @@ class Basis:
     """A point maps to ``scale * (point - center)``, pulled into the ball, then onto the ``axes``.
 
     With axes, the last of the ``fine`` numbers is the norm of what they leave out. A coarse sketch
-    is the first ``coarse - 1`` numbers and the norm of the rest, and a brief one likewise.
+    is the first ``coarse - 1`` numbers and the norm of the rest. A brief one is up to ``brief``
+    numbers, times ``byte_scale``, as bytes. One of the two widths may be 0, for none.
     """
 
     center: np.ndarray
@@ -38,7 +41,13 @@ class Basis:
     axes: np.ndarray | None  # (width, fine - 1), orthonormal
     fine: int
     coarse: int
-    brief: int = 0  # none
+    brief: int = 0
+    byte_scale: float = 1.0
+    byte_reach: float = BYTE_RADIUS / 2  # a usual neighbour distance, in bytes
+
+    @property
+    def margin(self) -> float:
+        return rounding_margin(len(self.center)) + (0 if self.axes is None else self.fine**0.5)
 
     def has_fine_sketches_of(self, other: "Basis | None") -> bool:
         if other is None or self.center is not other.center or self.fine != other.fine:
@@ -47,10 +56,18 @@ class Basis:
             return self.axes is other.axes
         return np.may_share_memory(self.axes, other.axes)
 
+    def has_sketches_of(self, other: "Basis | None") -> bool:
+        return (
+            other is not None
+            and self.has_fine_sketches_of(other)
+            and (self.coarse, self.brief, self.byte_scale)
+            == (other.coarse, other.brief, other.byte_scale)
+        )
 
-def rounding_margin(fine: int) -> float:
+
+def rounding_margin(width: int) -> float:
     """The most that rounding adds to a distance between sketches. See docs/exactness.md."""
-    return fine**0.5 + 2
+    return width**0.5 + 2
 
 
 def fit_ball(sample: np.ndarray, earlier: Basis | None) -> tuple[np.ndarray, float]:

@@ -6,23 +6,23 @@ a distance. Only rounding to integers does, and `limit_for` allows for that.
 
 import numpy as np
 
-from gpu_sfinch.core.metric import CHUNK, Points, load_point
+from gpu_sfinch.core.metric import CHUNK, Points, load_point, prefetch_point
 from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.intrinsics import atomic_add
 from gpu_sfinch.runtime.jit import compiled, entry
-from gpu_sfinch.runtime.types import Floats, Int16Table, Int32s, Slots
+from gpu_sfinch.runtime.types import Floats, Int16s, Int16Table, Slots
 from gpu_sfinch.search.sketch.basis import PANEL, RADIUS
 from gpu_sfinch.search.sketch.layout import (
-    AXES_STEP,
     ENCODED_ROWS,
     EVERYTHING,
     LANES,
     TILE,
     UNREACHED,
-    Shortened,
     Sketch,
     Workspace,
 )
+from gpu_sfinch.search.sketch.products import dot_four, dot_one
+from gpu_sfinch.search.sketch.shorten import enter, squared_norm
 from gpu_sfinch.search.space import MOVED, REMOVED, reach
 
 _SLACK = 1 + 2.0**-30
@@ -38,52 +38,55 @@ def limit_for(sketch: Sketch, squared: float) -> int:
 
 
 @compiled
-def _squared_norm(values: Floats) -> float:
-    total = simd.splat(0.0, CHUNK)
-    for at in range(0, len(values), CHUNK):
-        chunk = simd.load_floats(values, at, len(values) - at, CHUNK)
-        total = simd.multiply_add(total, chunk, chunk)
-    return simd.fold_sum(total)
-
-
-@compiled
-def _center(sketch: Sketch, points: Points, slot: int, out: Floats) -> None:
-    """Centre and scale a point, and pull it into the ball."""
+def _center(sketch: Sketch, points: Points, slot: int, scratch: Floats, out: Int16s) -> None:
+    """Centre and scale a point, pull it into the ball, and round it."""
+    squares = simd.splat(0.0, CHUNK)
     for column in range(0, points.width, CHUNK):
-        simd.store(
-            out,
-            column,
-            load_point(points, slot, column, CHUNK) - simd.load(sketch.center, column, CHUNK),
-        )
-    factor = min(sketch.scale, RADIUS / np.sqrt(_squared_norm(out)))
+        gaps = load_point(points, slot, column, CHUNK) - simd.load(sketch.center, column, CHUNK)
+        simd.store(scratch, column, gaps)
+        squares = simd.multiply_add(squares, gaps, gaps)
+    factor = min(sketch.scale, RADIUS / np.sqrt(simd.fold_sum(squares)))
     for column in range(0, points.width, CHUNK):
-        simd.store(out, column, simd.load(out, column, CHUNK) * factor)
+        simd.store(out, column, simd.convert(simd.load(scratch, column, CHUNK) * factor, np.int16))
     if factor < sketch.scale:  # once many are outside, they crowd together on the surface
         atomic_add(sketch.wear, 0, sketch.lifetime // (64 + sketch.size // 16))
 
 
 @compiled
-def _project(sketch: Sketch, work: Workspace, count: int) -> None:
-    """``projected = centered @ axes``, four rows at a time, then the norm of the rest."""
-    rows, out = work.centered, work.projected
-    for step in range(len(sketch.axes)):
-        axes = sketch.axes[step]
+def _multiply(sketch: Sketch, work: Workspace, count: int) -> None:
+    """``projected = centered @ axes``, exactly."""
+    axes, rows, out, zero = (
+        sketch.axes,
+        work.centered_pairs,
+        work.projected,
+        simd.splat(np.int32(0), PANEL),
+    )
+    n_words, width = axes.shape[1], rows.shape[1]
+    for at in range(0, len(axes) * PANEL, PANEL):
+        if count == 1:
+            simd.store(out, at, dot_one(axes, at * n_words, n_words, rows, 0, zero, False))
+            continue
         for row in range(0, count, 4):
-            first = second = third = fourth = simd.splat(0.0, AXES_STEP)
-            for column in range(len(axes)):
-                weights = simd.load(axes, column * AXES_STEP, AXES_STEP)
-                first = simd.multiply_add(first, weights, rows[row, column])
-                second = simd.multiply_add(second, weights, rows[row + 1, column])
-                third = simd.multiply_add(third, weights, rows[row + 2, column])
-                fourth = simd.multiply_add(fourth, weights, rows[row + 3, column])
-            simd.store(out[row], step * AXES_STEP, first)
-            simd.store(out[row + 1], step * AXES_STEP, second)
-            simd.store(out[row + 2], step * AXES_STEP, third)
-            simd.store(out[row + 3], step * AXES_STEP, fourth)
-    last = sketch.n_fine - 1
-    for row in range(count):
-        rest = _squared_norm(rows[row]) - _squared_norm(out[row, :last])
-        out[row, last] = np.sqrt(max(rest, 0.0))
+            four = row * width, (row + 1) * width, (row + 2) * width, (row + 3) * width
+            products = dot_four(
+                axes, at * n_words, n_words, rows, four, (zero, zero, zero, zero), False
+            )
+            for which in range(4):
+                simd.store(out[row + which], at, products[which])
+
+
+@compiled
+def _write_projected(sketch: Sketch, work: Workspace, row: int, out: Int16s) -> None:
+    """A row's coordinates along the axes, and then the norm of the rest."""
+    squares = simd.splat(0.0, CHUNK)
+    for at in range(0, sketch.n_fine, CHUNK):
+        along = (
+            simd.convert(simd.load(work.projected[row], at, CHUNK), np.float64) * sketch.axes_scale
+        )
+        simd.store(out, at, simd.convert(along, np.int16))
+        squares = simd.multiply_add(squares, along, along)
+    rest = squared_norm(work.centered_pairs[row]) - simd.fold_sum(squares)
+    out[sketch.n_fine - 1] = np.int32(np.rint(np.sqrt(max(rest, 0.0))))
 
 
 @entry
@@ -92,37 +95,16 @@ def encode(
 ) -> None:
     """Write the slots' fine sketches to ``out``: at their positions if ``own``, else in order."""
     for start in range(0, len(slots), ENCODED_ROWS):
-        count = min(ENCODED_ROWS, len(slots) - start)
-        for row in range(count):
-            _center(sketch, points, slots[start + row], work.centered[row])
+        some, targets = slots[start : start + ENCODED_ROWS], work.chosen
+        for row, slot in enumerate(some):
+            prefetch_point(points, some[min(row + 2, len(some) - 1)])
+            targets[row] = sketch.space.nodes[slot].place - 1 if own else start + row
+            target = work.centered[row] if len(sketch.axes) else out[targets[row]]
+            _center(sketch, points, slot, work.scratch, target)
         if len(sketch.axes):
-            _project(sketch, work, count)
-        for row in range(count):
-            values = work.projected[row] if len(sketch.axes) else work.centered[row]
-            target = out[sketch.space.nodes[slots[start + row]].place - 1 if own else start + row]
-            for column in range(sketch.n_fine):
-                target[column] = np.int32(np.rint(values[column]))
-
-
-@compiled
-def shorten(fine_pairs: Int32s, coarse: Int32s) -> int:
-    """Write a fine sketch's coarse or brief one, and return its squared norm."""
-    squares = simd.splat(np.int32(0), LANES)
-    for at in range(0, len(fine_pairs), LANES):
-        pairs = simd.load(fine_pairs, at, LANES)
-        squares = simd.dot_pairs(squares, pairs, pairs)
-    kept = 0
-    for at in range(len(coarse)):
-        coarse[at] = fine_pairs[at]
-        low, high = int(np.int16(coarse[at])), int(coarse[at]) >> 16
-        kept += low * low + high * high
-    low, high = int(np.int16(coarse[-1])), int(coarse[-1]) >> 16
-    kept -= high * high
-    rest = int(np.rint(np.sqrt(np.float64(simd.fold_sum(squares) - kept))))
-    if len(coarse) > 1:  # of two columns, the second is worth more than its norm
-        coarse[-1] = low & 0xFFFF | rest << 16
-        return kept + rest * rest
-    return kept + high * high
+            _multiply(sketch, work, len(some))
+            for row in range(len(some)):
+                _write_projected(sketch, work, row, out[targets[row]])
 
 
 @compiled
@@ -173,13 +155,6 @@ def assign(sketch: Sketch) -> bool:
     return has_room
 
 
-@compiled
-def _write_short(stored: Shortened, position: int, fine_pairs: Int32s, scratch: Int32s) -> None:
-    stored.norms[position] = shorten(fine_pairs, scratch)
-    for pair in range(len(scratch)):
-        stored.panels[position // PANEL, pair, position % PANEL] = scratch[pair]
-
-
 @entry
 def install(sketch: Sketch, work: Workspace, slots: Slots) -> None:
     """Enter nodes, whose fine sketches are in place, into the panels and boxes."""
@@ -188,9 +163,7 @@ def install(sketch: Sketch, work: Workspace, slots: Slots) -> None:
         position = sketch.space.nodes[slot].place - 1
         panel, lane, tile = position // PANEL, position % PANEL, position // TILE
         sketch.slots[position] = slot
-        _write_short(sketch.coarse, position, sketch.fine_pairs[position], work.coarse.pairs[0])
-        if sketch.has_brief:
-            _write_short(sketch.brief, position, sketch.fine_pairs[position], work.brief.pairs[0])
+        enter(sketch, work, position)
         box, is_first = sketch.boxes[tile // LANES], True
         for other in range(tile * TILE // PANEL, (tile + 1) * TILE // PANEL):
             is_first &= sketch.occupied[other] == 0
@@ -209,5 +182,9 @@ def reset_reaches(sketch: Sketch, slots: Slots) -> None:
     for slot in slots:
         node = sketch.space.nodes[slot]
         sketch.reaches[node.place - 1] = limit_for(sketch, node.distance)
+
+
+@entry
+def refresh_tile_reaches(sketch: Sketch) -> None:
     for tile in range(-(-sketch.size // TILE)):
         refresh_tile_reach(sketch, tile)

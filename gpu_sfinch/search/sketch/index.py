@@ -2,16 +2,18 @@
 
 import threading
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from gpu_sfinch.runtime.jit import Hook
 from gpu_sfinch.runtime.memory import zeros
+from gpu_sfinch.runtime.progress import report
 from gpu_sfinch.runtime.threads import run_chunks, thread_count
 from gpu_sfinch.search import tuning
 from gpu_sfinch.search.kd_order import kd_order
 from gpu_sfinch.search.sketch import encode, scan
-from gpu_sfinch.search.sketch.basis import PANEL, Basis, SharedAxes
+from gpu_sfinch.search.sketch.basis import PANEL, RADIUS, Basis, SharedAxes
 from gpu_sfinch.search.sketch.layout import TILE, Sketch, Workspace, fine_table
 from gpu_sfinch.search.sketch.trial import Trial
 from gpu_sfinch.search.space import MOVED, NONE, Space, is_open
@@ -22,7 +24,9 @@ _ENCODED_VALUES = 1 << 16  # a thread's chunk
 @Hook
 def _hook(sketch: Sketch) -> bool:
     space, work = sketch.space, sketch.workspace
-    cycles = sketch.size * sketch.coarse.panels.shape[1] // 32 + 32 * (space.points.width + 100)
+    cycles = sketch.size * sketch.stages[int(work.depth)].cost // 128 + 32 * (
+        space.points.width + 100
+    )
     if space.n_queries > min(TILE, tuning.INLINE_QUERIES + tuning.INLINE_CYCLES // cycles):
         return False
     if not encode.assign(sketch):
@@ -55,7 +59,10 @@ class Salvage:
 
 
 class SketchIndex:
-    """The sketches of ``slots`` in ``basis``. Without ``skips_tiles`` every node is looked at."""
+    """The sketches of ``slots`` in ``basis``. Without ``skips_tiles`` every node is looked at.
+
+    Unless they stay ``in_order``, a tile's nodes are alike in place and in neighbour distance.
+    """
 
     def __init__(
         self,
@@ -64,32 +71,41 @@ class SketchIndex:
         basis: Basis,
         skips_tiles: bool,
         salvage: Salvage | None = None,
+        in_order: bool = False,
     ) -> None:
         n, width = len(slots), space.points.width
         self._space, self.basis = space, basis
         self._sketch = sketch = Sketch(space, basis, n + n // 2 + TILE, skips_tiles)
         self._workspaces = {threading.get_ident(): sketch.workspace}
-        unordered = fine_table(basis, n)
+        fine = sketch.fine[:n] if in_order else fine_table(basis, n)
         space.nodes["place"][slots] = np.arange(1, n + 1)
-        self._encode(salvage.spend(basis, slots, unordered) if salvage else slots, unordered)
-        box_width = sketch.boxes.shape[1] // 2
-        leading = zeros((n, box_width))
-        leading[...] = unordered[:, :box_width]
-        order = kd_order(leading, PANEL if basis.brief else TILE)
-        np.take(unordered, order, axis=0, out=sketch.fine[:n], mode="clip")
-        del unordered, leading
-        sketch.size, slots = n, slots[order]
-        space.nodes["place"][slots] = np.arange(1, n + 1)
+        self._encode(salvage.spend(basis, slots, fine) if salvage else slots, fine)
+        if not in_order:
+            order = self._kd_order(fine, space.nodes["distance"][slots])
+            np.take(fine, order, axis=0, out=sketch.fine[:n], mode="clip")
+            slots = slots[order]
+            space.nodes["place"][slots] = np.arange(1, n + 1)
+        del fine
+        sketch.size = n
         run_chunks(
             lambda start, stop: encode.install(sketch, self._workspace(), slots[start:stop]),
             n,
             16 * TILE,
         )
-        encoding = width * (1 + (basis.fine / 12 if basis.axes is not None else 0))
+        encoding = width * (1 + (basis.fine / 48 if basis.axes is not None else 0))
         sketch.lifetime = tuning.REBUILDS_OF_WEAR * int(
             n * (encoding + 1000) + 1e6 + min(n, 2048) * width * 150
         )
         self._is_as_built = True
+
+    def _kd_order(self, fine: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        box_width = self._sketch.boxes.shape[1] // 2
+        leading = zeros((len(fine), box_width + 1))
+        leading[:, :-1] = fine[:, :box_width]
+        if 2 * np.count_nonzero(is_known := distances < np.inf) > len(fine):
+            reaches = np.sqrt(np.where(is_known, distances, np.median(distances)))
+            leading[:, -1] = np.minimum(reaches * self.basis.scale, RADIUS) * tuning.REACH_WEIGHT
+        return kd_order(leading, PANEL)
 
     def salvage(self) -> Salvage:
         sketch, space = self._sketch, self._space
@@ -114,7 +130,13 @@ class SketchIndex:
 
     def search(self, askers: Space) -> None:
         sketch = self._sketch
-        if self._is_as_built and askers is self._space and 2 * askers.n_queries > sketch.size:
+        is_most = askers is self._space and 2 * askers.n_queries > sketch.size
+        # A batch's resting nodes have met already, and may be a crowd that is costly to meet.
+        if (
+            self._is_as_built
+            and is_most
+            and (askers.n_queries == sketch.size or askers.cpu_feed.enabled)
+        ):
             self._search_all_pairs()
         else:
             self._search(askers, askers.queries[: askers.n_queries], scan.ALL_TILES)
@@ -122,13 +144,29 @@ class SketchIndex:
     def _search_all_pairs(self) -> None:
         sketch, space = self._sketch, self._space
         slots = sketch.slots[: sketch.size]
-        for meeting in (scan.OWN_TILE, scan.EARLIER_TILES):
-            self._search(space, slots, meeting)
+        self.visit(np.r_[0 : sketch.size : TILE, sketch.size])
+        np.minimum(sketch.reaches, sketch.usual_limit, out=sketch.reaches)
+        encode.refresh_tile_reaches(sketch)
+        self._search(space, slots, scan.EARLIER_TILES)
         encode.reset_reaches(sketch, slots)
+        encode.refresh_tile_reaches(sketch)
         unanswered = slots[sketch.reaches[: sketch.size] > sketch.usual_limit]
         if len(unanswered):
             self._search(space, unanswered, scan.BEYOND_USUAL)
         sketch.wear[0] = 0
+
+    def visit(self, edges: np.ndarray, offsets: Any = None, visitors: Any = None) -> None:
+        """See `scan.visit`. The first visit has no visitors named: each run meets itself."""
+        if are_at_home := visitors is None:
+            encode.reset_reaches(self._sketch, self._sketch.slots[: self._sketch.size])
+            offsets, visitors = edges, np.arange(self._sketch.size, dtype=np.int32)
+
+        def visit_chunk(start: int, stop: int) -> None:
+            scan.visit(
+                self._sketch, self._workspace(), edges, offsets, visitors, are_at_home, start, stop
+            )
+
+        run_chunks(visit_chunk, len(edges) - 1, 4)
 
     def answer(self, queries: np.ndarray) -> None:
         """Answer a few of the space's queries ahead of the rest."""
@@ -143,7 +181,7 @@ class SketchIndex:
     def _workspace(self) -> Workspace:
         thread = threading.get_ident()
         if thread not in self._workspaces:
-            self._workspaces[thread] = Workspace(self.basis)
+            self._workspaces[thread] = Workspace(self.basis, len(self._sketch.stages))
         return self._workspaces[thread]
 
     def _encode(self, slots: np.ndarray, out: np.ndarray) -> None:
@@ -158,33 +196,38 @@ class SketchIndex:
 
     def _search(self, askers: Space, queries: np.ndarray, meeting: int) -> None:
         share = max(tuning.INLINE_QUERIES, -(-len(queries) // (2 * thread_count())))
-        chunk = TILE if meeting in (scan.OWN_TILE, scan.EARLIER_TILES) else min(TILE, share)
+        chunk = TILE if meeting == scan.EARLIER_TILES else min(TILE, share)
 
         def search_chunk(start: int, stop: int) -> None:
+            done = start * start // len(queries) if meeting == scan.EARLIER_TILES else start
+            report("neighbours", done, len(queries))
             scan.search(self._sketch, self._workspace(), askers, queries[start:stop], meeting)
 
-        run_chunks(
-            search_chunk, len(queries), chunk, "" if meeting == scan.OWN_TILE else "neighbours"
-        )
+        run_chunks(search_chunk, len(queries), chunk)
 
 
 def build_sketch_index(
-    space: Space, slots: np.ndarray, shared: SharedAxes | None, salvage: Salvage | None
+    space: Space,
+    slots: np.ndarray,
+    shared: SharedAxes | None,
+    salvage: Salvage | None,
+    in_order: bool = False,
 ) -> tuple[SketchIndex, bool]:
     """The index that a trial finds cheapest, and whether it is too coarse for these nodes.
 
     Without ``shared`` it is the exhaustive search.
     """
     nodes, prunes, earlier = space.nodes, shared is not None, salvage.basis if salvage else None
-    trial = Trial(space.points, slots, shared, earlier)
+    trial = Trial(space.points, slots, shared, earlier, space.k, in_order)
     probes = trial.probes
+    is_seeded = (is_open(nodes["role"][probes]) & (nodes["neighbor"][probes] != NONE)).all()
 
     def probed_distances() -> np.ndarray:
         expected = space.expected_distance
         return np.full(len(probes), expected) if expected else nodes["distance"][probes]
 
     basis = trial.cheapest(probed_distances(), earlier)
-    index = SketchIndex(space, slots, basis, prunes, salvage)
+    index = SketchIndex(space, slots, basis, prunes, salvage, in_order)
     if len(slots) < tuning.FEWEST_TO_PROBE or not prunes:
         return index, False
     if (unanswered := is_open(nodes["role"][probes])).any():
@@ -193,6 +236,7 @@ def build_sketch_index(
     if (better := trial.cheapest(distances, basis)) is not basis:
         salvage = index.salvage()
         del index
-        index = SketchIndex(space, slots, better, prunes, salvage)
-    index.expect(distances)
+        index = SketchIndex(space, slots, better, prunes, salvage, in_order)
+    if not is_seeded:
+        index.expect(distances)
     return index, trial.is_blurred(distances)

@@ -12,22 +12,32 @@ import numpy as np
 from gpu_sfinch.core.metric import CHUNK
 from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.structs import Struct, aligned_zeros
+from gpu_sfinch.runtime.threads import single_threaded_blas
 from gpu_sfinch.runtime.types import (
-    FloatCube,
+    Float32s,
     Floats,
-    FloatTable,
+    Int8Table,
     Int16Table,
     Int32Cube,
     Int32s,
     Int32Table,
     Int64s,
     Slots,
+    records,
 )
-from gpu_sfinch.search.sketch.basis import PANEL, Basis, rounding_margin
+from gpu_sfinch.search.sketch.basis import PANEL, Basis
+from gpu_sfinch.search.sketch.stages import (
+    MOST_STAGES,
+    PRODUCTS_A_CYCLE,
+    STAGE,
+    check_cycles,
+    stages_of,
+)
 from gpu_sfinch.search.space import N_PURPOSES, Space
 
-AXES_STEP = simd.TILE_BYTES // 8
 TILE = 256
+MET = 2 * TILE  # the most positions in one meeting
+COPIED = 8  # words of a row, in one step
 LANES = 16  # int32s in the SIMD steps that are not over panels
 BOX_WIDTH = 16
 ENCODED_ROWS = 32  # rows that share one pass over the axes
@@ -35,6 +45,7 @@ SURVIVORS_A_BATCH = 16
 UNREACHED = -1
 EVERYTHING = 2**31 - 1
 
+_MARK = np.dtype(f"i{PANEL // 8}")
 PanelInts = Annotated[Any, simd.Vector(numba.int32, PANEL)]
 Ints = Annotated[Any, simd.Vector(numba.int32, LANES)]
 
@@ -43,70 +54,86 @@ def _round_up(size: int, step: int) -> int:
     return -(-size // step) * step
 
 
-class Shortened(Struct):
-    """Brief or coarse sketches of every position, by panel."""
-
-    panels: Int32Cube  # (panels, width / 2, PANEL), two int16 in each
-    norms: Int32s  # squared
-
-    def __init__(self, capacity: int, width: int) -> None:
-        super().__init__()
-        self.panels = aligned_zeros((capacity // PANEL, width // 2, PANEL), np.int32)
-        self.norms = aligned_zeros((capacity if width else 0,), np.int32)
-
-
-class ShortQueries(Struct):
-    """Brief or coarse sketches of a tile of queries, by row."""
-
-    pairs: Int32Table
-    norms: Int32s
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.pairs, self.norms = np.zeros((TILE, width // 2), np.int32), np.zeros(TILE, np.int32)
+def _row_words(basis: Basis, n_stages: int) -> tuple[int, int]:
+    """Of a row without its coarse sketch, and with it."""
+    kept = 2 * n_stages + basis.brief // 4
+    return _round_up(kept, COPIED), _round_up(kept + basis.coarse // 2, COPIED)
 
 
 class Workspace(Struct):
     """One thread's scratch: rows being encoded, and up to a tile of queries."""
 
-    centered: FloatTable
-    projected: FloatTable
-    fine: Int16Table
+    scratch: Floats
+    centered: Int16Table
+    centered_pairs: Int32Table  # the same memory
+    projected: Int32Table
+    fine: Int16Table  # of queries from outside
     fine_pairs: Int32Table  # the same memory
-    fine_norms: Int32s
-    brief: ShortQueries
-    coarse: ShortQueries
-    limits: Int32s  # a sketch distance above this cannot be the neighbour
+    are_own: bool
+    places: Int32s  # each query's row of the fine sketches: those above, or the index's own
     slots: Slots
+    rows: Int32Table  # as `stages` lays them out
+    row_bytes: Int8Table  # the same memory
+    terms: Int32s  # of a node that is being entered
+    limits: Int32s  # a sketch distance above this cannot be the neighbour
+    floors: Int32Table  # the same as scores, by stage
     ceiling: int  # on every limit, during one sweep
     reverse: Int32s  # all ones for a query that wants reverse neighbours
+    any_reverse: int
+    skips_known: bool  # a pair that is already ranked need not be measured again
+    is_visiting: bool  # the queries are from all over the index
     first_tiles: Int32s
     gaps: Int32Table  # from each query to LANES boxes
     active: Int32s  # the rows that meet a tile
-    near: Int32s  # and of those, the ones that meet a panel
-    survivors: Int32Table  # (query's row, position), waiting for their fine sketches to load
+    depth: float  # rounded down, the stage to start from
+    reverse_floors: Int32s  # of the positions in one meeting
+    marks: Annotated[np.ndarray, numba.from_dtype(_MARK)[::1]]  # by panel and row: the lanes left
+    items: Int64s  # a panel and a row, of which the stages so far have left something
+    lanes: Int64s  # and what
+    scores: Int32s
+    chosen: Int32s
+    survivors: Int32Table  # a query's row, a position, and later their fine distance
     n_survivors: int
     n_checked: int  # survivors since the last report
     counts: Int64s  # by PURPOSES, since they were last added to the space's
 
-    def __init__(self, basis: Basis) -> None:
+    def __init__(self, basis: Basis, n_stages: int) -> None:
         super().__init__()
-        self.centered = aligned_zeros(
-            (ENCODED_ROWS, _round_up(len(basis.center), CHUNK)), np.float64
-        )
-        self.projected = aligned_zeros((ENCODED_ROWS, _round_up(basis.fine, AXES_STEP)), np.float64)
+        width = _round_up(len(basis.center), 2 * LANES)
+        self.scratch = aligned_zeros((width,), np.float64)
+        self.centered = aligned_zeros((ENCODED_ROWS, width), np.int16)
+        self.centered_pairs = self.centered.view(np.int32)
+        self.projected = aligned_zeros((ENCODED_ROWS, _round_up(basis.fine, PANEL)), np.int32)
         self.fine = fine_table(basis, TILE)
         self.fine_pairs = self.fine.view(np.int32)
-        self.brief, self.coarse = ShortQueries(basis.brief), ShortQueries(basis.coarse)
-        self.fine_norms, self.limits, self.reverse = np.zeros((3, TILE), np.int32)
-        self.slots, self.first_tiles, self.active, self.near = np.zeros((4, TILE), np.int32)
-        self.counts = np.zeros(N_PURPOSES, np.int64)
-        self.survivors = np.zeros((SURVIVORS_A_BATCH + PANEL, 2), np.int32)
-        self.gaps = aligned_zeros((TILE, LANES), np.int32)
+        self.rows = aligned_zeros((TILE, _row_words(basis, n_stages)[1]), np.int32)
+        self.row_bytes = self.rows.view(np.int8)
+        self.terms = np.zeros(MOST_STAGES, np.int32)
+        self.floors, self.gaps = aligned_zeros((2, TILE, LANES), np.int32)
+        self.limits, self.reverse, self.places = np.zeros((3, TILE), np.int32)
+        self.slots, self.first_tiles, self.active = np.zeros((3, TILE), np.int32)
+        n_items = MET // PANEL * TILE
+        self.items, self.lanes = np.empty((2, n_items), np.int64)
+        self.marks = np.zeros(n_items, _MARK)
+        self.reverse_floors, self.scores, self.chosen = aligned_zeros((3, MET), np.int32)
+        self.counts, self.depth = np.zeros(N_PURPOSES, np.int64), n_stages / 2
+        self.survivors = np.zeros((SURVIVORS_A_BATCH + PANEL, 3), np.int32)
 
 
 def fine_table(basis: Basis, rows: int) -> np.ndarray:
     return aligned_zeros((rows, _round_up(basis.fine, 2 * LANES)), np.int16)
+
+
+def _whole_axes(axes: np.ndarray) -> tuple[np.ndarray, float]:
+    """The axes as integers, and a factor with which they lengthen no vector (by Gershgorin)."""
+    whole = np.rint(axes * (2**15 - 1))
+    with single_threaded_blas():
+        stretch = np.abs(whole.T @ whole).sum(axis=1).max()
+    padded = np.pad(whole.astype(np.int16), ((0, len(axes) % 2), (0, -axes.shape[1] % PANEL)))
+    pairs = np.ascontiguousarray(padded.T).view(np.int32).reshape(-1, PANEL, len(padded) // 2)
+    panels = aligned_zeros((len(pairs), pairs.shape[2], PANEL), np.int32)
+    panels[...] = pairs.swapaxes(1, 2)
+    return panels, (1 - 2.0**-40) / stretch**0.5
 
 
 class Sketch(Struct):
@@ -116,7 +143,8 @@ class Sketch(Struct):
     center: Floats
     scale: float
     margin: float
-    axes: FloatCube  # (steps, width, AXES_STEP); no steps if the columns are kept
+    axes: Int32Cube  # in panels of int16; none if the columns are kept
+    axes_scale: float
     n_fine: int
     skips_tiles: bool
     usual_limit: int  # few nodes have their neighbour beyond this
@@ -124,9 +152,14 @@ class Sketch(Struct):
     slots: Slots
     fine: Int16Table
     fine_pairs: Int32Table  # the same memory
-    has_brief: bool
-    brief: Shortened
-    coarse: Shortened
+    stages: Annotated[np.ndarray, records(STAGE)]
+    byte_scale: float
+    n_brief: int
+    n_coarse: int
+    check_cost: int  # of comparing two fine sketches, in a stage's units
+    rows: Int32Table  # without their coarse sketches; none, unless there are brief ones
+    panels: Int32Cube  # (panels, words, PANEL)
+    slopes: Float32s  # the stages', for one SIMD step
     reaches: Int32s  # a sketch distance above this cannot make a reverse neighbour
     occupied: Int64s  # a bit for each position of a panel
     boxes: Int32Cube  # (tiles / LANES, 2 * box width, LANES): low corners, then high
@@ -142,18 +175,23 @@ class Sketch(Struct):
         width, capacity = len(basis.center), _round_up(capacity, TILE)
         self.space, self.skips_tiles, self.usual_limit = space, skips_tiles, EVERYTHING
         self.center = np.append(basis.center, np.zeros(-width % CHUNK))
-        self.scale, self.margin, self.n_fine = basis.scale, rounding_margin(basis.fine), basis.fine
+        self.scale, self.margin, self.n_fine = basis.scale, basis.margin, basis.fine
         if basis.axes is not None:
-            padded = np.pad(basis.axes, ((0, 0), (0, -basis.axes.shape[1] % AXES_STEP)))
-            self.axes = aligned_zeros((padded.shape[1] // AXES_STEP, width, AXES_STEP), np.float64)
-            self.axes[...] = padded.reshape(width, -1, AXES_STEP).swapaxes(0, 1)
+            self.axes, self.axes_scale = _whole_axes(basis.axes)
         self.slots, self.reaches, self.pending = aligned_zeros((3, capacity), np.int32)
         self.fine = fine_table(basis, capacity)
         self.fine_pairs = self.fine.view(np.int32)
-        self.brief, self.coarse = (Shortened(capacity, w) for w in (basis.brief, basis.coarse))
-        self.has_brief = basis.brief > 0
+        self.stages = stages = stages_of(basis)
+        self.byte_scale, self.n_brief, self.n_coarse = basis.byte_scale, basis.brief, basis.coarse
+        self.check_cost = check_cycles(basis.fine) * PRODUCTS_A_CYCLE
+        kept = _row_words(basis, len(stages))[0] if basis.brief else 0
+        self.rows = aligned_zeros((capacity, kept), np.int32)
+        self.panels = aligned_zeros(
+            (capacity // PANEL, int(stages["term"][-1]) + 1, PANEL), np.int32
+        )
+        self.slopes = np.resize(stages["slope"], MOST_STAGES)
         self.occupied, self.wear = np.zeros(capacity // PANEL, np.int64), np.zeros(1, np.int64)
         groups = -(-capacity // (TILE * LANES))
         self.boxes = aligned_zeros((groups, 2 * min(BOX_WIDTH, basis.fine), LANES), np.int32)
         self.tile_reaches = np.zeros(groups * LANES, np.int32)
-        self.workspace = Workspace(basis)
+        self.workspace = Workspace(basis, len(stages))

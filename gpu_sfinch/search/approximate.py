@@ -1,0 +1,157 @@
+"""Neighbours from the nearest cells only: as many as an exact check on a sample calls for."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpu_sfinch.core.metric import Points
+from gpu_sfinch.core.validation import MAX_ROWS
+from gpu_sfinch.search.cells.codes import codes_of
+from gpu_sfinch.search.cells.routing import CELL_SIZE, Cells
+from gpu_sfinch.search.cells.visits import CellIndex
+from gpu_sfinch.search.dispatch import asking_space
+from gpu_sfinch.search.islands import search_apart
+from gpu_sfinch.search.knn import Ranking, Source
+from gpu_sfinch.search.sketch.basis import SharedAxes
+from gpu_sfinch.search.space import NONE, Space
+
+# These decide a result, so none may depend on the machine. `large` times both sides of them.
+FEWEST_NODES, FEWEST_COLUMNS = 30_000, 9  # below these, the exact search is as cheap
+_MOST_MET = 1 / 6  # and so it is if a node would meet more than this share of the others
+_CHECKED = 1000, 4000  # the fewest and the most nodes in the sample, for a usual recall
+_MISSES = 30  # that the sample must have room for
+_ERRORS = 2  # standard errors by which the sample has to pass
+_FIRST_CELLS = 32  # that are listed for every node, before it is known how many it needs
+
+# Visits made elsewhere: they take a space, its slots, their homes, and what `CellIndex.visit` does.
+Visit = Callable[[Space, np.ndarray, np.ndarray, np.ndarray, np.ndarray], None]
+
+
+def with_recall(wanted: float, exact: Source, visit: Visit | None = None) -> Source:
+    return exact if wanted == 1 else Approximate(wanted, exact, visit)
+
+
+class Approximate:
+    """Finds at least the share ``wanted`` of true neighbours, or leaves the work to ``exact``."""
+
+    def __init__(self, wanted: float, exact: Source, visit: Visit | None) -> None:
+        self._wanted, self._exact, self._visit = wanted, exact, visit
+        self.device = exact.device
+        self.is_exact = True
+        self.recall: float | None = 1.0  # the least that any search has measured
+
+    def search(self, points: Points, slots: np.ndarray, k: int, within: Any) -> Ranking:
+        if within is not None or not self._n_checked(points, len(slots), k):
+            return self._exact.search(points, slots, k, within)
+        apart = search_apart(points, slots, k, None, self._search_part, self.device)
+        return apart or self._search_part(points, slots, k, None)
+
+    def _n_checked(self, points: Points, n: int, k: int) -> int:
+        """The size of the sample; 0 if the exact search is as cheap."""
+        count = max(int(np.clip(n // 512, *_CHECKED)), int(_MISSES / (1 - self._wanted)))
+        is_large = n >= FEWEST_NODES and points.width >= FEWEST_COLUMNS
+        return count if is_large and count + k < _MOST_MET * n else 0
+
+    def _search_part(self, points: Points, slots: np.ndarray, k: int, _within: None) -> Ranking:
+        n_checked = self._n_checked(points, len(slots), k)
+        ranking = self._search_cells(points, slots, k, n_checked) if n_checked else None
+        return ranking or self._exact.search(points, slots, k, None)
+
+    def _search_cells(
+        self, points: Points, slots: np.ndarray, k: int, n_checked: int
+    ) -> Ranking | None:
+        """None if that would be no cheaper."""
+        codes, everyone = codes_of(points, slots), np.arange(len(slots))
+        cells = Cells(codes, len(slots) // CELL_SIZE)
+        routes = cells.nearest(codes, everyone, _FIRST_CELLS)
+        homes = routes[:, 0].copy()
+        if np.square(np.bincount(homes)).sum() > _MOST_MET * len(slots) ** 2:
+            return None
+        space = asking_space(points, k, None, slots)
+        by_cell = CellIndex(space, slots, homes, SharedAxes(once=True))
+        by_cell.stay_home()
+
+        checked = np.random.default_rng(0).choice(len(slots), n_checked, replace=False)
+        truth = by_cell.true_neighbors(slots[checked])
+        needs = _needs(space.nodes["distance"][slots])
+        sample = _Sample(codes, homes, needs, checked, np.searchsorted(slots, truth))
+        effort = sample.effort_for(self._wanted, cells)
+        if effort is None and cells.widen():
+            effort, routes = sample.effort_for(self._wanted, cells), routes[:, :0]
+        if effort is None:
+            return None
+        counts = _counts(needs, effort)
+        if effort > routes.shape[1]:
+            del routes
+            routes = cells.nearest(codes, everyone, effort)
+        del codes, sample
+
+        if self._visit:
+            self._visit(space, slots, homes, routes, counts)
+        else:
+            by_cell.visit(routes, counts)
+        if len(short := slots[space.nodes["neighbor"][slots] == NONE]):  # they met fewer than k
+            by_cell.index.answer(short.astype(np.int32))
+        found, squared = space.ranking()
+        n_found = sum(
+            len({*a} & {*b})
+            for a, b in zip(truth.tolist(), found[slots[checked]].tolist(), strict=True)
+        )
+        self.is_exact, self.recall = False, min(self.recall or 0, n_found / truth.size)
+        return found, squared
+
+
+def _needs(distances: np.ndarray) -> np.ndarray:
+    """A node that has near neighbours at home needs fewer visits. The median one needs all."""
+    usual = np.median(np.minimum(distances, 1e300)) + 1e-300
+    return np.clip(distances, usual / 4, usual) / usual
+
+
+def _counts(needs: np.ndarray, effort: int) -> np.ndarray:
+    return np.ceil(needs * effort).astype(np.int32)
+
+
+@dataclass
+class _Sample:
+    """Some ``checked`` nodes, and the ``truth`` about their neighbours."""
+
+    codes: np.ndarray
+    homes: np.ndarray
+    needs: np.ndarray
+    checked: np.ndarray
+    truth: np.ndarray
+
+    def effort_for(self, recall: float, cells: Cells) -> int | None:
+        """The least for which `_counts` gives that recall; None if it is too much.
+
+        A true neighbour is found if either node visits the other's home, so no search is needed.
+        """
+        involved, places = np.unique(
+            np.column_stack([self.checked, self.truth]), return_inverse=True
+        )
+        own, others = np.broadcast_arrays(places[:, :1], places[:, 1:])
+        homes, needs = self.homes[involved], self.needs[involved]
+        sizes = np.bincount(self.homes, minlength=len(cells.centers))
+        ends, wanted = np.stack([own, others]), np.stack([homes[others], homes[own]])
+        ranks = np.where(wanted == homes[ends], 0, MAX_ROWS)  # of each end's cell, for the other
+        routes, n_met = np.empty((0, 0)), 0
+        for rank in range(cells.most_visited):
+            if rank == routes.shape[1]:
+                routes = cells.nearest(self.codes, involved, max(_FIRST_CELLS, 4 * rank))
+            n_met += sizes[routes[own[:, 0], rank]].sum()
+            if n_met > _MOST_MET * len(self.homes) * len(self.checked):
+                break
+            np.minimum(ranks, rank, out=ranks, where=routes[ends, rank] == wanted)
+            if _is_enough((ranks < _counts(needs, rank + 1)[ends]).any(axis=0), recall):
+                return rank + 1
+        return None
+
+
+def _is_enough(is_found: np.ndarray, recall: float) -> bool:
+    (n, k), hits = is_found.shape, is_found.sum(axis=1)
+    total, squares = int(hits.sum()), int(hits @ hits)
+    error = math.sqrt((n * squares - total * total) / n**3)
+    return total / n - _ERRORS * error >= recall * k

@@ -1,0 +1,172 @@
+"""K-means cells over codes, and each code's nearest few."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpu_sfinch.runtime import simd
+from gpu_sfinch.runtime.jit import allocating_entry, entry
+from gpu_sfinch.runtime.memory import zeros
+from gpu_sfinch.runtime.threads import run_chunks
+from gpu_sfinch.runtime.types import FloatTable, Int32s, Int32Table, Int64s
+from gpu_sfinch.search.cells.codes import BYTES, START, TERM, rounded
+from gpu_sfinch.search.sketch.basis import PANEL
+from gpu_sfinch.search.sketch.highest import LEAST_KEY, MOST_PLACES, STEP, highest, keyed
+from gpu_sfinch.search.sketch.products import dot_four, stored_quad
+
+# Unlike those in `tuning`, these change an approximate result.
+CELL_SIZE = 256  # nodes, on average
+_DISTRICT = 16  # cells
+_NARROWEST = 512  # choice of cells
+_TRAINED, _PASSES = 24, 4  # codes for each centre, drawn anew for each pass
+_TRIED, _COMPARED, _AGREEMENT = 256, 8, 0.99  # codes, and their nearest cells, to try a choice on
+
+_JOB = 2048  # codes that share one copy of their centres
+
+
+class Cells:
+    """About ``count`` cells. Near ones form a *district*, and have consecutive numbers.
+
+    A code chooses among the ``breadth`` cells nearest to its district's centre: as few as still
+    give a sample of codes their nearest cells.
+    """
+
+    def __init__(self, codes: np.ndarray, count: int) -> None:
+        draw: Any = partial(np.random.default_rng(0).choice, len(codes), replace=False)
+        tried = draw(min(len(codes), _TRIED))
+        self._move_to(codes[draw(count)], codes, tried)
+        for _ in range(_PASSES):
+            drawn = np.sort(draw(min(len(codes), _TRAINED * count)))
+            centers = _centers(codes, drawn, self.nearest(codes, drawn, 1)[:, 0])
+            self._move_to(np.r_[centers, codes[draw(count - len(centers))]], codes, tried)
+
+    def _move_to(self, centers: np.ndarray, codes: np.ndarray, tried: np.ndarray) -> None:
+        self.centers, self.breadth, self._districts = centers, min(len(centers), MOST_PLACES), None
+        if len(centers) <= 2 * _NARROWEST:
+            return
+        self._districts = districts = Cells(centers, len(centers) // _DISTRICT)
+        own = districts.nearest(centers, np.arange(len(centers)), 1)[:, 0]
+        self.centers = centers[np.argsort(own, kind="stable")]
+        wanted = self.nearest(codes, tried, _COMPARED)
+        ranks = np.array(
+            [
+                np.searchsorted(np.sort(keys := self._keys(district)), keys[cells])
+                for district, cells in zip(
+                    districts.nearest(codes, tried, 1)[:, 0], wanted, strict=True
+                )
+            ]
+        )
+        needed = max(_NARROWEST, np.sort(ranks, axis=None)[int(_AGREEMENT * ranks.size)])
+        if needed < 0.8 * self.breadth:
+            self.breadth = int(needed)
+
+    @property
+    def most_visited(self) -> int:
+        """Near the edge of a narrowed choice, many nearer cells are missing from it."""
+        return (
+            self.breadth // 8
+            if self.breadth < min(len(self.centers), MOST_PLACES)
+            else self.breadth
+        )
+
+    def widen(self) -> bool:
+        """Choose among as many cells as can be. False if that is so already."""
+        before, self.breadth = self.breadth, min(len(self.centers), MOST_PLACES)
+        return before < self.breadth
+
+    def _keys(self, district: int) -> np.ndarray:
+        """For each cell; they all differ, and the nearest to the district has the least."""
+        assert self._districts is not None
+        keys = np.empty(len(self.centers), np.int64)
+        _key_all(self.centers, self._districts.centers[district], keys)
+        return keys
+
+    def nearest(self, codes: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+        """For some rows of ``codes``, up to ``count`` cells each, nearest first."""
+        found, own = (
+            zeros((len(rows), min(count, self.breadth)), np.int32),
+            np.zeros(len(rows), np.int32),
+        )
+        is_narrowed = self.breadth < len(self.centers)
+        if self._districts and is_narrowed:
+            own = self._districts.nearest(codes, rows, 1)[:, 0]
+        order, ends = np.argsort(own, kind="stable"), np.bincount(own).cumsum()
+        jobs = np.split(order, np.union1d(ends, np.arange(0, len(rows), _JOB)))
+
+        def route(start: int, _stop: int) -> None:
+            if len(job := jobs[start]):
+                choice = np.arange(len(self.centers))
+                if is_narrowed:
+                    keys = self._keys(own[job[0]])
+                    choice = np.sort(np.argpartition(keys, self.breadth)[: self.breadth])
+                _route(codes, rows, job, self.centers, choice, found)
+
+        run_chunks(route, len(jobs), 1, "cells")
+        return found
+
+
+def _centers(codes: np.ndarray, rows: np.ndarray, homes: np.ndarray) -> np.ndarray:
+    """The cells' means, stretched to their codes' norm: a short one would draw in every stray."""
+    sizes, squares = np.bincount(homes), np.bincount(homes, -2.0 * codes[rows, TERM])
+    sums = np.zeros((len(sizes), 4 * (codes.shape[1] - BYTES)))
+    _add_bytes(codes, rows, homes, sums)
+    is_used = sizes > _TRAINED // 8  # the others make way for new ones, mostly in crowded cells
+    sums, sizes, squares = sums[is_used], sizes[is_used], squares[is_used]
+    stretch = np.sqrt(squares / sizes / np.maximum(np.square(sums).sum(axis=1), 1))
+    return rounded(sums * stretch[:, np.newaxis])
+
+
+@entry
+def _add_bytes(codes: Int32Table, rows: Int64s, homes: Int32s, sums: FloatTable) -> None:
+    for at in range(len(rows)):
+        total = sums[homes[at]]
+        for column in range(len(total)):
+            total[column] += np.int8(codes[rows[at], BYTES + column // 4] >> column % 4 * 8)
+
+
+@allocating_entry
+def _key_all(centers: Int32Table, code: Int32s, keys: Int64s) -> None:
+    own = code[BYTES:].view(np.int8)
+    for cell in range(len(keys)):
+        other, score = centers[cell, BYTES:].view(np.int8), centers[cell, TERM]
+        for column in range(len(own)):
+            score = np.int32(score + np.int32(own[column]) * np.int32(other[column]))
+        keys[cell] = cell - score * len(keys)
+
+
+@allocating_entry
+def _route(
+    codes: Int32Table,
+    rows: Int64s,
+    job: Int64s,
+    centers: Int32Table,
+    choice: Int64s,
+    found: Int32Table,
+) -> None:
+    width, n_words, size = codes.shape[1], codes.shape[1] - BYTES, len(choice) + -len(choice) % STEP
+    panels, terms = np.zeros((size // PANEL, n_words, PANEL), np.int32), np.zeros(size, np.int32)
+    for at, cell in enumerate(choice):
+        terms[at] = centers[cell, TERM]
+        for word in range(n_words):
+            panels[at // PANEL, word, at % PANEL] = stored_quad(centers[cell, BYTES + word])
+    keys, places, last = np.empty((4, size), np.int32), np.empty(size, np.int32), len(job) - 1
+    for top in range(0, len(job), 4):
+        a, b = rows[job[top]] * width, rows[job[min(top + 1, last)]] * width
+        c, d = rows[job[min(top + 2, last)]] * width, rows[job[min(top + 3, last)]] * width
+        for at in range(0, size, PANEL):
+            starts = (
+                simd.spread(codes, a + START, PANEL),
+                simd.spread(codes, b + START, PANEL),
+                simd.spread(codes, c + START, PANEL),
+                simd.spread(codes, d + START, PANEL),
+            )
+            four = a + BYTES, b + BYTES, c + BYTES, d + BYTES
+            products = dot_four(panels, at * n_words, n_words, codes, four, starts, True)
+            for which in range(4):
+                scores = products[which] + simd.load(terms, at, PANEL)
+                simd.store(keys, which * size + at, keyed(scores, at))
+        for which in range(min(4, len(job) - top)):
+            keys[which, len(choice) :] = LEAST_KEY
+            for rank in range(highest(keys[which], found.shape[1], places)):
+                found[job[top + which], rank] = choice[places[rank]]

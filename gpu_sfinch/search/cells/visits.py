@@ -1,0 +1,81 @@
+"""A sketch index whose nodes are stored by cell, and their visits to other cells."""
+
+import numpy as np
+
+from gpu_sfinch.runtime.jit import entry
+from gpu_sfinch.runtime.memory import zeros
+from gpu_sfinch.runtime.progress import report
+from gpu_sfinch.runtime.types import Int32s, Int32Table, Int64s
+from gpu_sfinch.search.sketch.basis import SharedAxes
+from gpu_sfinch.search.sketch.index import build_sketch_index
+from gpu_sfinch.search.space import NEAREST, Space, ask_all
+
+_RANKS_AT_ONCE = 8
+
+
+class CellIndex:
+    """``slots`` are all the nodes, and all are queries. ``homes`` has the cell of each."""
+
+    def __init__(
+        self, space: Space, slots: np.ndarray, homes: np.ndarray, axes: SharedAxes
+    ) -> None:
+        self._homes, self._order = homes.copy(), np.argsort(homes, kind="stable")
+        self._space, self._slots = space, slots.astype(np.int64)
+        self._edges = np.r_[0, np.bincount(homes).cumsum()]
+        by_cell = slots[self._order].astype(np.int32)
+        self.index, _ = build_sketch_index(space, by_cell, axes, None, in_order=True)
+
+    def stay_home(self) -> None:
+        """Meet each node with its own cell. One that was answered early starts again."""
+        self._space.n_queries = 0
+        ask_all(self._space, self._slots, NEAREST)
+        self.index.visit(self._edges)
+
+    def true_neighbors(self, slots: np.ndarray) -> np.ndarray:
+        """Of some nodes, whose own rankings stay as they are."""
+        space = self._space
+        tables = [space.nodes, *([space.ranked_slots, space.ranked_distances] * (space.k > 1))]
+        before = [table[slots] for table in tables]
+        self.index.answer(slots[np.argsort(before[0]["distance"])].astype(np.int32))
+        found = space.ranked_slots[slots] if space.k > 1 else space.nodes["neighbor"][slots, None]
+        for table, rows in zip(tables, before, strict=True):
+            table[slots] = rows
+        return found
+
+    def visit(self, routes: np.ndarray, counts: np.ndarray) -> None:
+        """Meet each node with so many cells of its row of ``routes``."""
+        index, edges, n, count = self.index, self._edges, len(self._order), int(counts.max())
+        visitors, first = zeros(n * min(_RANKS_AT_ONCE, count), np.int32), 0
+        while first < count:  # the nearest cells first, since they tighten the bounds most
+            report("nearest cells", first, count)
+            last = min(first + min(first + 3, _RANKS_AT_ONCE), count)
+            offsets = np.zeros(len(edges) + 1, np.int64)
+            _list_visitors(routes, counts, self._homes, self._order, first, last, offsets, visitors)
+            index.visit(edges, offsets, visitors)
+            first = last
+
+
+@entry
+def _list_visitors(
+    routes: Int32Table,
+    counts: Int32s,
+    homes: Int32s,
+    order: Int64s,
+    first: int,
+    last: int,
+    offsets: Int64s,
+    visitors: Int32s,
+) -> None:
+    """The positions that have each cell, other than their own, at these ranks: a counting sort."""
+    n_cells = len(offsets) - 2
+    for node in range(len(routes)):
+        for cell in routes[node, first : min(last, counts[node])]:
+            if cell != homes[node] and cell < n_cells:
+                offsets[cell + 2] += 1
+    for cell in range(n_cells):
+        offsets[cell + 2] += offsets[cell + 1]
+    for position, node in enumerate(order):
+        for cell in routes[node, first : min(last, counts[node])]:
+            if cell != homes[node] and cell < n_cells:
+                visitors[offsets[cell + 1]] = position
+                offsets[cell + 1] += 1
