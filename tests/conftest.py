@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from gpu_sfinch.search import tuning
+from gpu_sfinch.search import approximate, tuning
 from gpu_sfinch.update import lineage
 
 settings.register_profile(
@@ -29,3 +29,11 @@ def eager_indexes(monkeypatch):
 @pytest.fixture
 def short_log(monkeypatch):
     monkeypatch.setattr(lineage, "FEWEST_KEPT", 16)
+
+
+@pytest.fixture
+def small_cells(monkeypatch):
+    """Let `recall=` be approximate on a few thousand rows."""
+    monkeypatch.setattr(approximate, "FEWEST_NODES", 3000)
+    monkeypatch.setattr(approximate, "CELL_SIZE", 32)
+    monkeypatch.setattr(approximate, "_CHECKED", (400, 400))

@@ -70,3 +70,11 @@ METRICS = ["euclidean", "cosine"]
 
 def sample(kind, n, width, seed=0):
     return kind(np.random.default_rng(seed), n, width)
+
+
+def topics(n):
+    """Rows that mix two of 60 topics, so that a neighbour is often in another cell."""
+    rng = np.random.default_rng(0)
+    themes = rng.integers(-40, 41, (60, 24))
+    mixed = (themes[rng.integers(60, size=(2, n))] * rng.integers(1, 9, (2, n, 1))).sum(axis=0)
+    return (mixed + rng.integers(-90, 91, (n, 24))).astype(float)

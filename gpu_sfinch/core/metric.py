@@ -31,7 +31,7 @@ WARP = 32  # column j is summed into partial sum j % WARP
 CHUNK = 8  # columns in one SIMD step
 WEIGHT, NORM = 0, 1
 
-_PREFETCHED = 512  # bytes
+_PREFETCHED_LINES = 8
 _PAIRS = 8  # of bytes, in one SIMD step
 _MOST_BYTES = 2**31 // 255**2  # whose squares add up in an int32
 
@@ -128,19 +128,21 @@ def load_point(points: Points, slot: int, column: int, lanes: int) -> Any:
     return values / points.divisors[slot, NORM] if points.cosine else values
 
 
+@generic
+def _prefetch_row(values: np.ndarray, line: int) -> None:
+    for at in range(0, min(len(values), _PREFETCHED_LINES * line), line):
+        prefetch(values, at)
+
+
 @inlined
 def prefetch_point(points: Points, slot: int) -> None:
     """Start loading a point. The processor follows on by itself after the first lines."""
-    first = slot * points.width
-    for at in range(
-        first, first + min(points.width, _PREFETCHED // points.itemsize), 64 // points.itemsize
-    ):
-        if points.itemsize == 8:
-            prefetch(points.as_float64, at)
-        elif points.itemsize == 4:
-            prefetch(points.as_float32, at)
-        else:
-            prefetch(points.as_uint8, at)
+    if points.itemsize == 8:
+        _prefetch_row(points.as_float64[slot], 8)
+    elif points.itemsize == 4:
+        _prefetch_row(points.as_float32[slot], 16)
+    else:
+        _prefetch_row(points.as_uint8[slot], 64)
 
 
 @compiled

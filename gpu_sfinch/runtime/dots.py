@@ -6,11 +6,31 @@ ranges, so no result depends on the processor.
 
 from typing import Any
 
-from llvmlite import ir
-from numba.core import types
+from llvmlite import binding, ir
+from numba.core import config, types
 
 from gpu_sfinch.runtime.intrinsics import call_llvm, intrinsic
 from gpu_sfinch.runtime.simd import FEATURES, Vector, operands, shuffle, vector_pointer
+
+_IS_ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))
+_BYTE_PRODUCT = """define i32 @product(<16 x i8> %bytes) {
+  %wide = sext <16 x i8> %bytes to <16 x i32>
+  %squares = mul <16 x i32> %wide, %wide
+  %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %squares)
+  ret i32 %sum
+}
+declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)"""
+
+
+def _has_sdot() -> bool:
+    """On ARM the processor's name implies it, and the features omit it. So ask the compiler."""
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    target = binding.Target.from_triple(binding.get_process_triple())
+    name = config.CPU_NAME or binding.get_host_cpu_name()
+    machine = target.create_target_machine(name, ",".join(FEATURES))
+    return "sdot" in machine.emit_assembly(binding.parse_assembly(_BYTE_PRODUCT))
+
 
 # The instruction for quads, and the lanes that it covers.
 _QUADS, _QUAD_LANES = next(
@@ -21,8 +41,7 @@ _QUADS, _QUAD_LANES = next(
         ("+avxvnni", "x86.avx512.vpdpbusd.256", 8),
         ("+avx2", "x86.avx2.pmadd.ub.sw", 8),
         ("+ssse3", "x86.ssse3.pmadd.ub.sw.128", 4),
-        ("+dotprod", "aarch64.neon.sdot.v4i32.v16i8", 4),
-        (None, "", 4),
+        (None, "aarch64.neon.sdot.v4i32.v16i8" if _IS_ARM and _has_sdot() else "", 4),
     )
     if feature is None or feature in FEATURES
 )
@@ -40,7 +59,7 @@ def _add_products(builder: Any, total: Any, left: Any, right: Any, bits: int) ->
     lanes, each = total.type.count, 32 // bits
     sides = [builder.bitcast(side, _ints(bits, each * lanes)) for side in (left, right)]
     places = [range(first, each * lanes, each) for first in range(each)]
-    if "+neon" in FEATURES or each > 2:
+    if _IS_ARM or each > 2:
         for place in places:
             factors = (builder.sext(shuffle(builder, side, place), total.type) for side in sides)
             total = builder.add(total, builder.mul(*factors))

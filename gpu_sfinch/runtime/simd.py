@@ -225,9 +225,25 @@ def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
     return _lanes_of(builder, builder.sub(builder.shl(_WORD(1), count), _WORD(1)), lanes)
 
 
+def _load_first(builder: Any, pointer: Any, count: Any, zeros: Any, dtype: Any) -> Any:
+    """Where there is no masked load, the lanes past ``count`` read the last element again."""
+    lanes, is_float = zeros.type.count, dtype in types.real_domain
+    mask = _first_lanes(builder, count, lanes)
+    if "+avx512bw" in FEATURES or (is_float and "+avx" in FEATURES):
+        name = f"llvm.masked.load.v{lanes}{'if'[is_float]}{dtype.bitwidth}.p0"
+        return call_llvm(builder, name, zeros.type, [pointer, _INDEX(1), mask, zeros])
+    first, values = builder.bitcast(pointer, zeros.type.element.as_pointer()), zeros
+    last = builder.sub(count, _WORD(1))
+    for lane in range(lanes):
+        at = builder.select(builder.icmp_signed("<", _WORD(lane), last), _WORD(lane), last)
+        element = builder.load(builder.gep(first, [at]), align=1)
+        values = builder.insert_element(values, element, _INDEX(lane))
+    return builder.select(mask, values, zeros)
+
+
 @intrinsic
 def load_floats(_typing: Any, array: Any, offset: Any, count: Any, lanes: Any) -> Any:
-    """Up to ``lanes`` elements as float64. Lanes past ``count`` are zero, and are not read."""
+    """Up to ``lanes`` elements as float64. Lanes past ``count``, which is not 0, are zero."""
     stored, wide = (Vector(dtype, lanes.literal_value) for dtype in (array.dtype, types.float64))
     is_float = array.dtype in types.real_domain
 
@@ -240,9 +256,7 @@ def load_floats(_typing: Any, array: Any, offset: Any, count: Any, lanes: Any) -
             with whole:
                 builder.store(builder.load(pointer, align=1), loaded)
             with part:
-                name = f"llvm.masked.load.v{wide.lanes}{'if'[is_float]}{array.dtype.bitwidth}.p0"
-                masked = [pointer, _INDEX(1), _first_lanes(builder, args[2], wide.lanes), zeros]
-                builder.store(call_llvm(builder, name, zeros.type, masked), loaded)
+                builder.store(_load_first(builder, pointer, args[2], zeros, array.dtype), loaded)
         widen = builder.fpext if is_float else builder.uitofp
         return widen(builder.load(loaded), context.get_value_type(wide))
 

@@ -89,12 +89,7 @@ class CpuSearch:
         if is_free and space.points.width <= self._tree_width(len(slots)):
             return TreeIndex(space, slots, None)
         shared = None if method == "exhaustive" else self._settings.axes
-        if (
-            shared
-            and self._settings.once
-            and space.n_queries == len(slots) >= tuning.FEWEST_TO_SEED
-            and np.isinf(space.nodes["distance"][slots]).all()
-        ):
+        if shared and self._settings.once and _repays_seeds(space, slots):
             salvage = _seed(space, slots, shared)
         index, is_blurred = build_sketch_index(space, slots, shared, salvage)
         if is_free and is_blurred and space.points.width <= MAX_WIDTH:
@@ -109,6 +104,18 @@ class CpuSearch:
             if self._settings.once or n_nodes > tuning.BULK_NODES
             else tuning.TREE_WIDTH
         )
+
+
+def _repays_seeds(space: Space, slots: np.ndarray) -> bool:
+    n, width = len(slots), space.points.width
+    is_large = (
+        n >= tuning.SEEDED_NODES
+        and width >= tuning.SEEDED_WIDTH
+        and n * width >= tuning.SEEDED_VALUES
+    )
+    return (
+        is_large and space.n_queries == n and bool(np.isinf(space.nodes["distance"][slots]).all())
+    )
 
 
 def _seed(space: Space, slots: np.ndarray, axes: SharedAxes) -> Salvage:

@@ -25,14 +25,15 @@ UNPROJECTED_PENALTY = 1.1  # boxes prune better along principal axes, which the 
 GUESSED_SHARE = 0.8  # of the distance to the nearest row of the sample, for an unknown neighbour
 UNCLIPPED_SHARE = 0.9  # of the rows, whose brief sketches are only rounded
 REACH_WEIGHT = 1.0  # of a neighbour distance against a coordinate, in the order of the tiles
-FEWEST_TO_SEED, SEED_CELLS = 200_000, 4  # a batch this large first visits so many cells a node
+SEEDED_NODES, SEEDED_WIDTH, SEEDED_VALUES = 150_000, 32, 4e7  # a batch this large starts from
+SEED_CELLS = 4  # the bounds that so many cells give
 NEAR_MISSES, NEAR_DIMENSIONS = 2, 10  # for each neighbour, over the share kept to this power
 USUAL_QUANTILE = 0.97  # of neighbour distances; a query looks within that first
 
 # Which stages, in products of two bytes for each pair. The exact fits of `large`.
 STAGE_OVERHEAD = 12  # of one, beyond its width
 STAGE_STEP = 48  # at most, from one to the next
-LATER_COST = 10  # the first is made as long as leaves this much to the others
+LATER_COST = 8  # the first is made as long as leaves this much to the others
 
 # When to rebuild. `streams` shows the slowest inserts.
 INCUMBENT_SHARE = 0.8  # of its cycles, so that the sketches in use win a close contest

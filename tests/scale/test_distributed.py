@@ -14,7 +14,16 @@ import gpu_sfinch as gs
 from gpu_sfinch.runtime import progress
 from gpu_sfinch.scale import connect, distributed
 from tests import oracle
-from tests.samples import blobs, copies, gaussian, sample, tied_fractions, underflowing, wide_range
+from tests.samples import (
+    blobs,
+    copies,
+    gaussian,
+    sample,
+    tied_fractions,
+    topics,
+    underflowing,
+    wide_range,
+)
 
 
 @pytest.fixture(scope="module")
@@ -140,3 +149,15 @@ def test_every_linkage_takes_a_client_and_a_budget(client, fit):
     n_tasks = client.cluster.scheduler.n_tasks
     np.testing.assert_array_equal(fit(X, client=client, memory="20MB"), fit(X))
     assert client.cluster.scheduler.n_tasks > n_tasks
+
+
+@pytest.mark.usefixtures("small_cells")
+def test_recall_gives_the_one_process_result(client):
+    X = topics(5000)
+    here, there = (
+        gs.nearest_neighbors(X, 3, "cosine", recall=0.8, client=one) for one in (None, client)
+    )
+    assert there.approximate and there.recall == here.recall
+    np.testing.assert_array_equal(there.indices, here.indices)
+    lazy = gs.cluster(da.from_array(X, chunks=(999, -1)), recall=0.8, client=client)
+    np.testing.assert_array_equal(lazy.labels, gs.cluster(X, recall=0.8).labels)

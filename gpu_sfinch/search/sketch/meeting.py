@@ -34,7 +34,8 @@ from gpu_sfinch.search.space import (
     settle,
 )
 
-_LATER_COST, _SETTLING = tuning.LATER_COST, 16  # meetings with no later cost that undo a stage
+_LATER_COST = tuning.LATER_COST
+_SETTLING = 16  # meetings with no later cost that undo a stage
 _CACHED_WORDS = 1 << 12  # of panels, that stay in the nearest cache while the rows pass
 
 

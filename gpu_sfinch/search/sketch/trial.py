@@ -1,6 +1,7 @@
 """Choose a basis, by trying many on a sample."""
 
 import functools
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +23,8 @@ from gpu_sfinch.search.sketch.basis import (
     rounding_margin,
 )
 from gpu_sfinch.search.sketch.stages import check_cycles, cost_of
+
+_FIRST_COLUMNS = (16, 64)  # as brief sketches, which tell clusters apart without axes
 
 
 class Trial:
@@ -54,48 +57,61 @@ class Trial:
         chosen = np.random.default_rng(0).choice(slots, n_tried + n_fitted, replace=False)
         self.probes = chosen[: min(tuning.PROBES, n_tried // 2)]
         sample = points.coordinates(chosen)
-        self._bounds: dict[int, np.ndarray] = {}  # by width: from the probes to the other rows
         self._unprojected = Basis(*fit_ball(sample, earlier), None, width, width + width % 2)
         self._candidates = [self._unprojected]
+        # By whether they are projected, and by width: from the probes to the other rows.
+        self._bounds: dict[bool, dict[int, np.ndarray]] = {}
         if shared is None or n < tuning.FEWEST_TO_PROJECT:
             return
         tried, self._rate = sample[:n_tried], shared.numbers_a_cycle
+        self._norms = norms = np.einsum("ij,ij->i", tried, tried)
         with single_threaded_blas():
-            self._exact = self._from_probes(tried)
-            if width <= WIDEST_BRIEF:
-                brief, whole = width + -width % 8, self._unprojected
-                self._candidates += [
-                    replace(whole, coarse=coarse, brief=brief, byte_scale=_byte_scale(tried, tried))
-                    for coarse in (0, whole.coarse)
-                ]
+            self._try_columns(tried, norms)
             if n_fitted and shared.is_due(n_fitted, tried):
                 shared.fit(points, sample[n_tried:], tried)
             if shared.axes is not None and n >= shared.fewest_to_project:
-                self._try_axes(tried, shared.axes)
+                self._try_axes(tried, norms, shared.axes)
 
-    def _try_axes(self, sample: np.ndarray, axes: np.ndarray) -> None:
-        projected, norms = sample @ axes, np.einsum("ij,ij->i", sample, sample)
-        widest = min(axes.shape[1] + 1, len(axes))
-        for size in {min(size, widest) for size in COARSE_WIDTHS}:
-            head = projected[:, : size - 1]
-            rest = np.sqrt(np.maximum(norms - np.einsum("ij,ij->i", head, head), 0))
-            self._bounds[size] = self._from_probes(np.column_stack([head, rest]))
-        nearest = np.arange(len(self.probes)), self._exact.argmin(axis=1)
-        self._kept = {
-            size: np.clip(bounds[nearest].sum() / (self._exact[nearest].sum() + 1), 0.01, 1)
-            for size, bounds in self._bounds.items()
-        }
-        center, scale = self._unprojected.center, self._unprojected.scale
-        byte_scale = _byte_scale(sample, projected)
+    def _try_columns(self, sample: np.ndarray, norms: np.ndarray) -> None:
+        whole, byte_scale = self._unprojected, _byte_scale(sample, norms)
+        sizes = [size for size in _FIRST_COLUMNS if 2 * size <= whole.fine]
+        self._exact = self._from_probes(sample)
+        self._bounds[False] = self._shortened(sample, norms, sizes) | {whole.fine: self._exact}
+        widths = [(whole.coarse, size) for size in sizes]
+        if whole.fine <= WIDEST_BRIEF:
+            widths += [(coarse, whole.fine + -whole.fine % 8) for coarse in (0, whole.coarse)]
         self._candidates += [
-            Basis(center, scale, axes[:, : fine - 1], fine, coarse + coarse % 2, brief, byte_scale)
-            for fine in {min(size, widest) for size in FINE_WIDTHS}
-            for coarse in (0, *self._bounds)
-            for brief in (0, *COARSE_WIDTHS)
-            if brief < fine
-            and (brief <= coarse <= fine if coarse else brief)
-            and not (self._meets_near and 0 < brief < min(fine * 3 // 4, 192) - 8)
+            replace(whole, coarse=coarse, brief=brief, byte_scale=byte_scale)
+            for coarse, brief in widths
         ]
+
+    def _try_axes(self, sample: np.ndarray, norms: np.ndarray, axes: np.ndarray) -> None:
+        projected, widest = sample @ axes, min(axes.shape[1] + 1, len(axes))
+        sizes = sorted({min(size, widest) for size in COARSE_WIDTHS})
+        self._bounds[True] = self._shortened(projected, norms, sizes)
+        center, scale = self._unprojected.center, self._unprojected.scale
+        byte_scale = _byte_scale(projected, norms)
+        for fine in {min(size, widest) for size in FINE_WIDTHS}:
+            briefs = [size for size in COARSE_WIDTHS if size < fine]
+            self._candidates += [
+                Basis(
+                    center, scale, axes[:, : fine - 1], fine, coarse + coarse % 2, brief, byte_scale
+                )
+                # The sample has no pairs as near as those of neighbouring cells, which need it all.
+                for brief in (0, *(briefs[-1:] if self._meets_near else briefs))
+                for coarse in (0, *sizes)
+                if (brief <= coarse <= fine if coarse else brief)
+            ]
+
+    def _shortened(
+        self, table: np.ndarray, norms: np.ndarray, sizes: list[int]
+    ) -> dict[int, np.ndarray]:
+        bounds = {}
+        for size in sizes:
+            head = table[:, : size - 1]
+            rest = np.sqrt(np.maximum(norms - np.einsum("ij,ij->i", head, head), 0))
+            bounds[size] = self._from_probes(np.column_stack([head, rest]))
+        return bounds
 
     def _from_probes(self, table: np.ndarray) -> np.ndarray:
         norms, n = np.einsum("ij,ij->i", table, table), len(self.probes)
@@ -108,9 +124,10 @@ class Trial:
         reaches = np.where(known, reaches, np.median(reaches[known]) if known.any() else guesses)
         return (reaches[:, np.newaxis] + self._margin) ** 2
 
-    def _near_misses(self, basis: Basis) -> float:
+    def _near_misses(self, bounds: np.ndarray) -> float:
         """Pairs that pass a fine sketch, yet are too rare for the sample to hold."""
-        kept = 1.0 if basis.axes is None else self._kept[basis.fine]
+        nearest = np.arange(len(self.probes)), self._exact.argmin(axis=1)
+        kept = np.clip(bounds[nearest].sum() / (self._exact[nearest].sum() + 1), 0.01, 1)
         return min(self._n / 16, tuning.NEAR_MISSES * self._k / kept**tuning.NEAR_DIMENSIONS)
 
     def is_blurred(self, distances: np.ndarray) -> bool:
@@ -132,37 +149,37 @@ class Trial:
         n, width, limits = self._n, self._unprojected.fine, self._limits(distances)
 
         @functools.cache
-        def left(size: int | None, byte_scale: float = 0) -> float:
-            """The share of pairs that pass a sketch; with no size, one of all the columns."""
-            bounds = self._bounds[size] if size else self._exact
-            margin = 0.72 * (size or width) ** 0.5 / byte_scale if byte_scale else 0
-            return np.count_nonzero(bounds <= (np.sqrt(limits) + margin) ** 2) / bounds.size
+        def left(is_projected: bool, size: int, byte_scale: float = 0) -> float:
+            """The share of pairs that pass a sketch."""
+            margin = (size / 3) ** 0.5 / byte_scale if byte_scale else 0
+            passed = self._bounds[is_projected][size] <= (np.sqrt(limits) + margin) ** 2
+            crushed = np.mean(self._norms * byte_scale**2 > (2 * BYTE_RADIUS) ** 2)  # pass anything
+            return min(1.0, np.count_nonzero(passed) / passed.size + crushed)
 
-        # Where a few axes rule out nothing, boxes are no help, and a small gain is seldom real.
-        penalty = tuning.UNPROJECTED_PENALTY * (1 - 0.3 * left(min(self._bounds, default=None)))
+        @functools.cache
+        def measuring(is_projected: bool, fine: int) -> float:
+            count = n * left(is_projected, fine) + self._near_misses(
+                self._bounds[is_projected][fine]
+            )
+            return count * self._distance_cycles
 
         def cycles(basis: Basis) -> float:
-            fine, is_whole = basis.fine, basis.axes is None
-            briefs = [basis.brief] if is_whole else COARSE_WIDTHS
+            is_projected, fine = basis.axes is not None, basis.fine
             stages = [
-                (cost_of(size, True), left(None if is_whole else size, basis.byte_scale))
-                for size in briefs
-                if 0 < size <= basis.brief
+                (cost_of(size, True), left(is_projected, size, basis.byte_scale))
+                for size in self._bounds[is_projected]
+                if size <= basis.brief
             ]
             if coarse := min(basis.coarse, fine):
-                stages.append((cost_of(coarse, False), left(None if is_whole else coarse)))
-            rest = np.inf
-            for at in range(
-                len(stages) - 1, -1, -1
-            ):  # a panel's nodes are alike, so they survive together
-                cost, share = stages[at]
-                checking = share * 2 * check_cycles(fine)
-                onward = 1.5 * rest * (1 - (1 - share) ** PANEL**0.6) if rest < np.inf else rest
-                rest = min(rest, cost / (2 * self._rate) + min(checking, onward))
-            settled = n * left(None if is_whole else fine) + self._near_misses(basis)
-            total = n * rest + settled * self._distance_cycles
+                stages.append((cost_of(coarse, False), left(is_projected, coarse)))
+            total = n * _cycles_a_pair(stages, fine, self._rate) + measuring(is_projected, fine)
             total += 4 * (basis.brief + 4 * basis.coarse)
-            total = total * penalty if is_whole else total + width * fine / (1.5 * self._rate)
+            if is_projected:
+                total += width * fine / (1.5 * self._rate)
+            elif True in self._bounds:  # boxes gain from axes, if a few of those rule out anything
+                total *= tuning.UNPROJECTED_PENALTY * (
+                    1 - 0.3 * left(True, min(self._bounds[True]))
+                )
             return total * tuning.INCUMBENT_SHARE ** (
                 basis.has_sketches_of(incumbent) / 2 + basis.has_fine_sketches_of(incumbent)
             )
@@ -173,10 +190,21 @@ class Trial:
         return replace(best, byte_reach=usual * best.byte_scale)
 
 
-def _byte_scale(rows: np.ndarray, coordinates: np.ndarray) -> float:
+def _cycles_a_pair(stages: list[tuple[int, float]], fine: int, rate: int) -> float:
+    """By the best way through some stages, each of which has a cost and leaves a share."""
+    least = math.inf
+    for cost, share in reversed(stages):
+        after = share * 2 * check_cycles(fine)
+        if least < math.inf:  # a panel's nodes are alike, so they survive together
+            after = min(after, 1.5 * least * (1 - (1 - share) ** PANEL**0.6))
+        least = min(least, cost / (2 * rate) + after)
+    return least
+
+
+def _byte_scale(coordinates: np.ndarray, norms: np.ndarray) -> float:
     """So large that a few of the rows are clipped, or pulled into the bytes' ball."""
     needed = np.maximum(
-        np.sqrt(np.einsum("ij,ij->i", rows, rows)) / BYTE_RADIUS,
+        np.sqrt(norms) / BYTE_RADIUS,
         np.maximum(coordinates.max(axis=1), -coordinates.min(axis=1)) / MOST_BYTE,
     )
     return 1 / max(np.sort(needed)[int(len(needed) * tuning.UNCLIPPED_SHARE)], 4.0)
