@@ -18,6 +18,8 @@ def _restart_with_best_blas() -> None:
     wanted = {name: value for name, value in os.environ.items() if name != "OPENBLAS_L2_SIZE"}
     if get_host_cpu_features().get("avx512bw"):
         wanted["OPENBLAS_CORETYPE"] = "SkylakeX"
+    elif get_host_cpu_features().get("avx2"):
+        wanted["OPENBLAS_CORETYPE"] = "Haswell"
     if wanted != dict(os.environ):
         os.execve(sys.executable, sys.orig_argv, wanted)
 

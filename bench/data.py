@@ -36,6 +36,18 @@ def load(config: Config, name: str, key: str = "X") -> np.ndarray:
         return archive[key][-10_000:] if config.quick else archive[key]
 
 
+def load_large(config: Config, name: str, share: int = 1) -> np.ndarray:
+    """The first of so many shares of a large set, as float32. Quick mode takes 40,000 rows."""
+    if config.data is None or not (path := config.data / f"{name.lower()}.npy").is_file():
+        raise Unavailable(f"{name.lower()}.npy is not in the --data folder")
+    X = np.load(path, mmap_mode="r")[: 40_000 if config.quick else None]
+    return (
+        np.fromfile(path, X.dtype, X[: len(X) // share].size, offset=X.offset)
+        .reshape(-1, X.shape[1])
+        .astype(np.float32, copy=False)
+    )
+
+
 def shuffled(X: np.ndarray) -> np.ndarray:
     return np.random.default_rng(0).permutation(X)
 

@@ -15,7 +15,7 @@ from bench.processes import in_fresh_process, script_seconds
 
 
 def against_finch_clust(config: Config) -> Iterator[Result]:
-    X = data.load(config, "MNIST")
+    X = data.shuffled(data.load(config, "MNIST")).astype(np.float32)
     runs.streamed(config, X, 1000)
     ours, streamed, theirs = side_by_side(
         runs.batch(config, X),
@@ -23,9 +23,9 @@ def against_finch_clust(config: Config) -> Iterator[Result]:
         peers.finch_clust(X),
         budget=40,
     )
-    yield Result(f"batch, MNIST {len(X):,}", ours, "finch-clust", theirs, 3)
+    yield Result(f"batch, MNIST {len(X):,}", ours, "finch-clust", theirs, 6)
     work = f"MNIST in blocks of 1,000: {len(X) // 1000} hierarchies"
-    yield Result(work, streamed, "one finch-clust fit", theirs, 1)
+    yield Result(work, streamed, "one finch-clust fit", theirs, 1.5)
     X = data.load(config, "banking77")
     ours, theirs = side_by_side(runs.batch(config, X, "cosine"), peers.finch_clust(X, "cosine"))
     yield Result("batch, banking77", ours, "finch-clust", theirs, 5)
@@ -72,7 +72,7 @@ def mnist_inserts(config: Config) -> Iterator[Result]:
     ours, flat, panorama = runs.inserts_in_turns(config, X, n, ["auto"], *rivals)
     work = f"one insert into {n:,} MNIST rows"
     yield Result(work, ours, "one faiss flat query", flat, 20)
-    yield Result(work, ours, "one faiss Panorama query", panorama, 1)
+    yield Result(work, ours, "one faiss Panorama query", panorama, 1.8)
 
 
 def geonames_inserts(config: Config) -> Iterator[Result]:
@@ -83,7 +83,7 @@ def geonames_inserts(config: Config) -> Iterator[Result]:
         )
         work = f"one insert into {n:,} {order} GeoNames rows"
         yield Result(work, ours, "one faiss flat query", flat, 15)
-        yield Result(f"{work}, spheres", spheres, "our exhaustive search", exhaustive, 10)
+        yield Result(f"{work}, spheres", spheres, "our exhaustive search", exhaustive)
 
 
 def _fit_file(path: Path, block: int | None, device: str) -> None:

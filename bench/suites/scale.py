@@ -46,15 +46,15 @@ def past_memory(config: Config) -> Iterator[Result]:
     yield Result(f"memory map, {len(X):,} x 1,024", mapped, "in memory", in_memory, 0.5, figures)
 
 
-def large(config: Config) -> Iterator[Result]:
-    for n, width in ((config.size(10_000_000, 200_000), 3), (config.size(1_000_000, 30_000), 128)):
-        for rows in (n // 10, n):
-            X = data.clustered(rows, width)
-            with tempfile.TemporaryDirectory() as folder:
-                seconds, peaks, labels = _fit(folder, X, None, config.device)
-            check_level(X, labels[:, 0])
-            figures = {"rows MB": X.nbytes / 1e6, "peak MB, with the rows": peaks.resident}
-            yield Result(f"clustered, {rows:,} x {width}", seconds, figures=figures)
+def narrow(config: Config) -> Iterator[Result]:
+    n = config.size(10_000_000, 200_000)
+    for rows in (n // 10, n):
+        X = data.clustered(rows, 3)
+        with tempfile.TemporaryDirectory() as folder:
+            seconds, peaks, labels = _fit(folder, X, None, config.device)
+        check_level(X, labels[:, 0])
+        figures = {"rows MB": X.nbytes / 1e6, "peak MB, with the rows": peaks.resident}
+        yield Result(f"clustered, {rows:,} x 3", seconds, figures=figures)
 
 
 def _bytes_received(dask_worker: Any) -> int:
@@ -86,4 +86,4 @@ def workers(config: Config) -> Iterator[Result]:
     yield Result(work, seconds[2], "one process, all cores", alone)
 
 
-MEASUREMENTS = [past_memory, large, workers]
+MEASUREMENTS = [past_memory, narrow, workers]

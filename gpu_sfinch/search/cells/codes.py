@@ -11,14 +11,13 @@ from gpu_sfinch.runtime.jit import allocating_entry
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.threads import run_chunks
 from gpu_sfinch.runtime.types import Floats, Int32Table, Slots
-from gpu_sfinch.search import tuning
 from gpu_sfinch.search.sketch.products import LOW_HALVES, byte_start
 
 # A code is a row of int32 words: these two, and then the bytes.
 START, TERM, BYTES = range(3)  # of a product, see `byte_start`; minus half the squared norm
 
 _MOST_SQUARED, _RADIUS = 2**15 - 1, 178.0  # so that no product overflows an int16
-_SAMPLE = 256
+_SAMPLE, _UNCLIPPED = 256, 0.9  # rows, and the share of them that is only rounded
 
 
 def codes_of(points: Points, slots: np.ndarray) -> np.ndarray:
@@ -28,9 +27,7 @@ def codes_of(points: Points, slots: np.ndarray) -> np.ndarray:
     gaps = np.abs(sample - center)
     norms = np.sqrt(np.square(gaps).cumsum(axis=1)[:, -1])  # `sum` promises no order
     steps = np.sort(np.maximum(norms / _RADIUS, gaps.max(axis=1) / MOST_BYTE))
-    return _codes(
-        points, slots, center, 1 / max(steps[int(len(steps) * tuning.UNCLIPPED_SHARE)], 1e-140)
-    )
+    return _codes(points, slots, center, 1 / max(steps[int(len(steps) * _UNCLIPPED)], 1e-140))
 
 
 def rounded(table: np.ndarray) -> np.ndarray:
