@@ -30,15 +30,28 @@ struct Scratch {
   float dots[STRIP][TILE + 8];
 };
 
+// Turing's only shape: 16 x 8 by 8 x 8.
+__device__ inline void multiply_add_half(float (&sum)[4], unsigned upper, unsigned lower, unsigned right) {
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+               "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+               : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+               : "r"(upper), "r"(lower), "r"(right));
+}
+
 // Adds a 16 x 16 by 16 x 8 product. Lane 4g + t holds rows g and g + 8 of the left side, column g
 // of the right, and columns 2t and 2t + 1 of those rows of the result. A dot product does not
 // depend on the order of its terms, so any four of a sketch's numbers serve, if both sides agree.
 __device__ inline void multiply_add(float (&sum)[4], unsigned upper0, unsigned upper1, unsigned lower0,
                                     unsigned lower1, unsigned right0, unsigned right1) {
+#if __CUDA_ARCH__ < 800
+  multiply_add_half(sum, upper0, lower0, right0);
+  multiply_add_half(sum, upper1, lower1, right1);
+#else
   asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
                "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
                : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
                : "r"(upper0), "r"(lower0), "r"(upper1), "r"(lower1), "r"(right0), "r"(right1));
+#endif
 }
 
 using Products = float[TILE / STRIP][GROUPS][4];

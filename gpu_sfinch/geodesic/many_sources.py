@@ -22,6 +22,7 @@ _WORK_AN_ARC = 100  # in the multiply-adds that a device counts
 _THREADS = 128
 _DEVICE_BYTES_A_PAIR = 20
 _PAIRS_A_LAUNCH = 1 << 25
+_SOURCES_A_MULTIPROCESSOR = 2  # a source is a block, so fewer would leave the card idle
 _PAIRS_A_BLOCK = 1 << 17
 
 
@@ -37,6 +38,8 @@ def from_sources(
             if device.name != "auto":
                 raise
             warn_of_fallback(error)
+        finally:
+            gpu.release()
     return _on_cpu(arcs, sources, ceiling, consume)
 
 
@@ -70,7 +73,8 @@ def _on_gpu(gpu: Gpu, arcs: Arcs, sources: np.ndarray, ceiling: float, consume: 
     n = arcs.n_vertices
     with gpu.active():
         graph = [gpu.upload(part) for part in (arcs.offsets, arcs.targets, arcs.weights)]
-        pairs = min(_PAIRS_A_LAUNCH, gpu.free_bytes() // (2 * _DEVICE_BYTES_A_PAIR))
+        wanted = max(_PAIRS_A_LAUNCH, _SOURCES_A_MULTIPROCESSOR * gpu.multiprocessors * n)
+        pairs = min(wanted, gpu.free_bytes() // (2 * _DEVICE_BYTES_A_PAIR))
         size = max(1, min(len(sources), pairs // n))
         table, scratch = gpu.empty((size, n), np.int64), gpu.empty((size, 3, n), np.int32)
         for start in range(0, len(sources), size):

@@ -206,10 +206,10 @@ inline void ptx_cvt_rn_f16_f64(unsigned short& half, double value) {
   half = (value < 0 ? 0x8000 : 0) | int(fmin(steps, 0x7c00));
 }
 
-// Each of the 16 additions errs by 2^-22 of the magnitudes summed, all in one direction.
+// Each of the additions errs by 2^-22 of the magnitudes summed, all in one direction.
 inline void ptx_mma_sync_aligned_m16n8k16_row_col_f32_f16_f16_f32(
     float& d0, float& d1, float& d2, float& d3, unsigned a0, unsigned a1, unsigned a2, unsigned a3,
-    unsigned b0, unsigned b1, float c0, float c1, float c2, float c3) {
+    unsigned b0, unsigned b1, float c0, float c1, float c2, float c3, int additions = 16) {
   struct Fragments { float row[2][4], column[4]; } mine;
   const unsigned packed[6] = {a0, a2, a1, a3, b0, b1};
   for (int at = 0; at < 12; at++)
@@ -225,6 +225,13 @@ inline void ptx_mma_sync_aligned_m16n8k16_row_col_f32_f16_f16_f32(
       const float* column = of(4 * (2 * pair + at % 2) + part).column;
       for (int k = 0; k < 4; k++) sum += row[k] * column[k], size += fabsf(row[k] * column[k]);
     }
-    *results[at] = sum + emulator::dot_error * (16 * 0x1p-22 - 0x1p-24) * size;  // the cast adds the rest
+    *results[at] = sum + emulator::dot_error * (additions * 0x1p-22 - 0x1p-24) * size;  // the cast adds the rest
   }
+}
+
+// Its fragments are laid out as the first half of the above's.
+inline void ptx_mma_sync_aligned_m16n8k8_row_col_f32_f16_f16_f32(
+    float& d0, float& d1, float& d2, float& d3, unsigned a0, unsigned a1, unsigned b0,
+    float c0, float c1, float c2, float c3) {
+  ptx_mma_sync_aligned_m16n8k16_row_col_f32_f16_f16_f32(d0, d1, d2, d3, a0, a1, 0, 0, b0, 0, c0, c1, c2, c3, 8);
 }

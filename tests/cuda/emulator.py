@@ -14,6 +14,7 @@ import numpy as np
 HEADER = Path(__file__).with_name("emulator.h")
 BUILDS = Path(__file__).with_name("__pycache__")
 FLAGS = "-std=c++17 -O2 -shared -fPIC -w -ffp-contract=off -fno-strict-aliasing -fno-gnu-unique "
+FLAGS += "-D__CUDA_ARCH__=900 "
 FLAGS += "-U_FORTIFY_SOURCE -fcf-protection=none"  # both object to a jump between stacks
 KERNEL = re.compile(r"__global__\s+void\s+(?:__launch_bounds__\([^)]*\)\s*)?(\w+)")
 ASM = re.compile(r'\basm(?: volatile)?\(((?:\s*"[^"]*")+)(.*?)\);', re.DOTALL)

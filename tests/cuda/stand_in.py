@@ -3,10 +3,12 @@
 Its arrays have no arithmetic and do not convert to NumPy, so host and device cannot be mixed.
 """
 
+import contextlib
 import math
 import random
 import threading
 import weakref
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
@@ -21,9 +23,11 @@ _thread = threading.local()
 
 def reset(**changes):
     """Two small cards. ``backward`` is the order of threads; None draws one for each launch."""
-    vars(machine).update(cards=2, major=9, memory=1 << 30, used=[0, 0], peak=0, error=None)
+    vars(machine).update(
+        cards=2, major=9, minor=0, multiprocessors=1, memory=1 << 30, used=[0, 0], error=None
+    )
     vars(machine).update(backward=None, coin=random.Random(0), dot_error=-1, kernels=[])
-    vars(machine).update(changes)
+    vars(machine).update(changes, default_pool=MemoryPool())
 
 
 class OutOfMemoryError(MemoryError):
@@ -64,16 +68,60 @@ def _card():
     return _thread.card
 
 
+class MemoryPool:
+    """As CuPy's, it keeps what its arrays let go of, until it is asked or the card is full."""
+
+    def __init__(self):
+        self._machine_used, self._spare = machine.used, [Counter(), Counter()]
+        self._used = [0, 0]
+
+    def malloc(self, size):
+        card = _card()
+        if self._spare[card][size]:
+            self._spare[card][size] -= 1
+        else:
+            if machine.used[card] + size > machine.memory:
+                self.free_all_blocks()
+            if machine.used[card] + size > machine.memory:
+                raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
+            machine.used[card] += size
+        self._used[card] += size
+        return lambda: self._take_back(card, size)
+
+    def _take_back(self, card, size):
+        self._spare[card][size] += 1
+        self._used[card] -= size
+
+    def free_all_blocks(self):
+        self._machine_used[_card()] -= self.free_bytes()
+        self._spare[_card()].clear()
+
+    def free_bytes(self):
+        return sum(size * count for size, count in self._spare[_card()].items())
+
+    def used_bytes(self):
+        return self._used[_card()]
+
+    def get_limit(self):
+        return 0
+
+
+@contextlib.contextmanager
+def using_allocator(allocator):
+    before, _thread.allocator = getattr(_thread, "allocator", None), allocator
+    try:
+        yield
+    finally:
+        _thread.allocator = before
+
+
 class _Memory:
     """An allocation between two guards, poisoned as fresh device memory may be."""
 
     def __init__(self, size):
-        self.card, used = _card(), machine.used
-        if used[self.card] + size > machine.memory:
-            raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
-        used[self.card] += size
-        machine.peak = max(machine.peak, used[self.card])
-        weakref.finalize(self, lambda card: used.__setitem__(card, used[card] - size), self.card)
+        self.card = _card()
+        allocator = getattr(_thread, "allocator", None) or machine.default_pool.malloc
+        weakref.finalize(self, allocator(size))
         self._raw = np.full(size + 2 * GUARD, POISON, np.uint8)
         self.bytes = self._raw[GUARD : GUARD + size]
 
@@ -156,7 +204,8 @@ def from_dlpack(producer):
 
 class RawKernel:
     def __init__(self, code, name, options=()):
-        self._code, self._name = code, name
+        is_older = machine.major < 8 and "__CUDA_ARCH__" in code  # else one build serves all
+        self._code, self._name = "#define __CUDA_ARCH__ 750\n" * is_older + code, name
 
     def __call__(self, grid, block, args):
         assert all(type(extent) is int and extent > 0 for extent in grid + block)
@@ -195,20 +244,18 @@ def _count_cards():
     return machine.cards
 
 
-def get_default_memory_pool():
-    return SimpleNamespace(free_bytes=lambda: 0, get_limit=lambda: 0)
-
-
 cuda = SimpleNamespace(
     Device=Device,
     Stream=Stream,
+    MemoryPool=MemoryPool,
+    using_allocator=using_allocator,
     runtime=SimpleNamespace(
         getDeviceCount=_count_cards,
         getDeviceProperties=lambda index: {
             "name": b"CPU emulator (not a GPU)",
             "major": machine.major,
-            "minor": 0,
-            "multiProcessorCount": 1,
+            "minor": machine.minor,
+            "multiProcessorCount": machine.multiprocessors,
         },
         memGetInfo=lambda: (machine.memory - machine.used[_card()], machine.memory),
         driverGetVersion=lambda: 13000,

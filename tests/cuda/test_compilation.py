@@ -25,7 +25,7 @@ def compiled(file, architecture):
     return log.decode(), ptx.decode()
 
 
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_89", "sm_90", "sm_100", "sm_120"])
 @pytest.mark.parametrize("file", FILES)
 def test_compiles_with_no_warning_and_no_spill(file, architecture):
     report, ptx = compiled(file, architecture)

@@ -56,7 +56,7 @@ def test_a_bad_name(name):
     [
         ({"error": NO_DRIVER}, "cuda", "install a driver"),
         ({"error": stand_in.CUDARuntimeError("cudaErrorNoDevice")}, "cuda", "no GPU is visible"),
-        ({"major": 7}, "cuda", "too old"),
+        ({"major": 7, "minor": 2}, "cuda", "too old"),
         ({}, "cuda:2", "there is no cuda:2"),
     ],
 )

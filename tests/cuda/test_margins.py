@@ -43,7 +43,11 @@ def assert_found_at_the_limit(X, method, direction, others_present=True):
 
 @pytest.mark.parametrize("direction", ["forward", "reverse"])
 @pytest.mark.parametrize("pair", PAIRS)
-def test_a_pair_on_the_bound_passes_the_tensor_cores(pair, direction, gpu, monkeypatch):
+@pytest.mark.parametrize("emulated_major", [7, 9])
+def test_a_pair_on_the_bound_passes_the_tensor_cores(
+    emulated_major, pair, direction, gpu, monkeypatch
+):
+    stand_in.machine.major = emulated_major  # which instruction the emulator compiles
     *ends, width = PAIRS[pair]
     unmoved = Basis(np.zeros(width), 1.0, None, width, width)
     monkeypatch.setattr(sketches, "_choose_basis", lambda *_: unmoved)

@@ -1,6 +1,7 @@
 """What crosses to the card, and what happens when the card or a buffer is too small."""
 
 import dataclasses
+import gc
 
 import numpy as np
 import pytest
@@ -53,6 +54,26 @@ def test_a_batch_sends_each_level_once_and_keeps_nothing(emulated):
     assert (used.round_trips, used.launches) == (len(n_nodes), 3 * len(n_nodes))
     assert used.bytes_sent < 1.15 * sum(n_nodes) * X[0].nbytes
     assert emulated.used == [0, 0]
+
+
+def test_memory_goes_back_when_a_stream_is_dropped_or_a_graph_is_done(emulated):
+    X, stream = sample(gaussian, 100, 10), gs.Stream(device="cuda")
+    stream.insert(X)
+    assert emulated.used[0] > 0
+    del stream
+    gc.collect()
+    assert emulated.used == [0, 0]
+    gs.geodesic.AlphaGraph(X, device="cuda").distances()
+    assert "from_sources" in emulated.kernels and emulated.used == [0, 0]
+
+
+@pytest.mark.parametrize("card", [{"major": 7, "minor": 5}, {"multiprocessors": 132}])
+def test_a_t4_and_a_card_that_splits_the_nodes_many_ways(card, emulated):
+    vars(emulated).update(card)
+    X = sample(blobs, 400, 40)
+    oracle.assert_is_finch(gs.cluster(X, device="cuda"), X, "euclidean")
+    here, there = (gs.nearest_neighbors(X, 5, device=device).indices for device in ("cpu", "cuda"))
+    np.testing.assert_array_equal(there, here)
 
 
 @pytest.mark.parametrize("search", ["spheres", "exhaustive"])

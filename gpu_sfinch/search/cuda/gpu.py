@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from gpu_sfinch.search.cuda.source import OPTIONS, Parameter, signatures, source
 
 DeviceArray = Any
 WARP = 32
-_OLDEST_ARCHITECTURE = 8
+_OLDEST_CAPABILITY = (7, 5)
 
 
 @dataclass
@@ -45,12 +45,13 @@ class Gpu:
                     "Check CUDA_VISIBLE_DEVICES"
                 )
             properties = self._cupy.cuda.runtime.getDeviceProperties(index)
+            self._pool = self._cupy.cuda.MemoryPool()
         self.name: str = properties["name"].decode()
         self.capability: tuple[int, int] = properties["major"], properties["minor"]
         self.multiprocessors: int = properties["multiProcessorCount"]
-        if self.capability[0] < _OLDEST_ARCHITECTURE:
+        if self.capability < _OLDEST_CAPABILITY:
             raise DeviceError(
-                f"{self.name} is too old: the kernels need compute capability 8.0 (Ampere) or "
+                f"{self.name} is too old: the kernels need compute capability 7.5 (Turing) or "
                 'later. Use device="cpu"'
             )
 
@@ -60,11 +61,22 @@ class Gpu:
 
         Work goes to the default stream, so calls made under different streams stay in order.
         """
-        with explained(), self._cupy.cuda.Device(self.index), self._cupy.cuda.Stream.null:
+        cuda = self._cupy.cuda
+        with (
+            explained(),
+            cuda.Device(self.index),
+            cuda.Stream.null,
+            cuda.using_allocator(self._pool.malloc),
+        ):
             yield
 
+    def release(self) -> None:
+        """Give the card back the memory of every array that has gone, for other libraries."""
+        with suppress(DeviceError), self.active():
+            self._pool.free_all_blocks()
+
     def free_bytes(self) -> int:
-        pool = self._cupy.get_default_memory_pool()
+        pool = self._pool
         free = self._cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
         return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
 

@@ -1,5 +1,6 @@
 """The search on a GPU: keep a space on the card, or pass it through in tiles if it does not fit."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -34,6 +35,11 @@ class GpuSearch:
         self._space.gpu_feed.enabled = False
         self._table: Table | None = None
         self._filter: Filter | None = None
+        self._gpu.release()
+
+    def __del__(self) -> None:
+        if not sys.is_finalizing():
+            self.forget()
 
     def run(self, askers: Space) -> None:
         """Answer the queries of ``askers``: the space itself, or points from outside it."""
