@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import duckdb
 import numpy as np
 
 from bench.harness import Config, Unavailable
@@ -107,6 +106,8 @@ KINDS = {
 
 
 def write_csv(path: Path, X: np.ndarray) -> None:
+    import duckdb
+
     with duckdb.connect() as connection:
         connection.register("rows", {f"x{at}": column.copy() for at, column in enumerate(X.T)})
         connection.table("rows").write_csv(str(path), header=True)

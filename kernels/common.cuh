@@ -27,8 +27,8 @@ __device__ inline double from_half(unsigned short bits) {
 }
 
 // Folded by halves, as the CPU does. Addition commutes, so every lane gets the same bits.
-__device__ inline double warp_sum(double value) {
-  for (int half = WARP / 2; half > 0; half /= 2)
+__device__ inline double warp_sum(double value, int lanes = WARP) {
+  for (int half = lanes / 2; half > 0; half /= 2)
     value = __dadd_rn(value, __shfl_xor_sync(ALL_LANES, value, half));
   return value;
 }
@@ -50,28 +50,66 @@ struct Points {
   const double* divisors;  // a weight and a norm for each row; null if all are 1
   int width;
 
-  __device__ double value(long long at) const {
+  // N coordinates, from every `stride`-th column; zero past the last. The loads are under way together.
+  template <int N> __device__ void read(long long row, int first, int stride, double (&out)[N]) const {
+    auto load = [&](auto* stored, auto to_double) {
+#pragma unroll
+      for (int at = 0, column = first; at < N; at++, column += stride)
+        out[at] = to_double(column < width ? stored[row * width + column] : 0);
+    };
     switch (format) {
-      case UINT8: return ((const unsigned char*)values)[at];
-      case FLOAT16: return from_half(((const unsigned short*)values)[at]);
-      case BFLOAT16: return widen(__uint_as_float((unsigned)((const unsigned short*)values)[at] << 16));
-      case FLOAT32: return widen(((const float*)values)[at]);
-      default: return ((const double*)values)[at];
+      case UINT8: load((const unsigned char*)values, [](int value) { return value; }); break;
+      case FLOAT16: load((const unsigned short*)values, [](int bits) { return from_half(bits); }); break;
+      case BFLOAT16:
+        load((const unsigned short*)values, [](unsigned bits) { return widen(__uint_as_float(bits << 16)); });
+        break;
+      case FLOAT32: load((const float*)values, [](float value) { return widen(value); }); break;
+      default: load((const double*)values, [](double value) { return value; });
+    }
+#pragma unroll 1
+    for (int which = 0; divisors && which < 2; which++) {
+      double divisor = divisors[2 * row + which];
+      if (divisor == 1) continue;
+#pragma unroll
+      for (int at = 0; at < N; at++)
+        if (out[at] != 0) out[at] = __ddiv_rn(out[at], divisor);  // a zero would take the slow path
     }
   }
 
   __device__ double coordinate(long long row, int column) const {
-    double stored = value(row * width + column);
-    return divisors ? __ddiv_rn(__ddiv_rn(stored, divisors[2 * row]), divisors[2 * row + 1]) : stored;
+    double one[1];
+    read(row, column, 1, one);
+    return one[0];
+  }
+
+  // By one lane: start bringing a row, or its beginning, into the cache.
+  __device__ void prefetch(long long row) const {
+    int size = width << (format == UINT8 ? 0 : format == FLOAT32 ? 2 : format == FLOAT64 ? 3 : 1);
+    const char* line = (const char*)values + row * size;
+#pragma unroll 1
+    for (int at = 0; at < min(size, 8192); at += 128, line += 128)
+      asm volatile("prefetch.global.L2 [%0];" : : "l"(line));
   }
 };
 
-// The canonical squared distance, by a whole warp: lane j sums columns j, j + 32, ... unfused.
+// The canonical squared distance: partial sum j adds columns j, j + 32, ... unfused. Each run of
+// LANES lanes shares the sums of one pair, so a warp can measure several.
+template <int LANES>
 __device__ inline double distance(const Points& points, int row, const Points& others, int other) {
-  double total = 0;
-  for (int column = lane(); column < points.width; column += WARP) {
-    double difference = __dsub_rn(points.coordinate(row, column), others.coordinate(other, column));
-    total = __dadd_rn(total, __dmul_rn(difference, difference));
+  constexpr int SUMS = WARP / LANES, READ = 2 * SUMS;
+  double sums[SUMS] = {}, own[READ], theirs[READ];
+  for (int first = lane() % LANES; first < points.width; first += READ * LANES) {
+    points.read(row, first, LANES, own);
+    others.read(other, first, LANES, theirs);
+#pragma unroll
+    for (int at = 0; at < READ; at++) {
+      double difference = __dsub_rn(own[at], theirs[at]);
+      sums[at % SUMS] = __dadd_rn(sums[at % SUMS], __dmul_rn(difference, difference));
+    }
   }
-  return warp_sum(total);
+#pragma unroll
+  for (int half = SUMS / 2; half > 0; half /= 2)
+#pragma unroll
+    for (int at = 0; at < half; at++) sums[at] = __dadd_rn(sums[at], sums[at + half]);
+  return warp_sum(sums[0], LANES);
 }

@@ -1,5 +1,5 @@
 // Turn points into sketches: float16 vectors whose distances are, within a margin, lower bounds.
-#include "common.cuh"
+#include "tiles.cuh"
 
 constexpr int WARPS = 8, THREADS = WARPS * WARP;  // a warp a point; a thread an axis
 
@@ -10,15 +10,10 @@ __device__ inline unsigned short to_half(double value) {
   return fabs(value) < 1.0 / 16384 ? 0 : bits;
 }
 
-// Sketches are stored in blocks of 8 rows by 32 columns, which is what one warp loads at once.
-__device__ inline long long place(long long row, int column, int steps) {
-  return ((row / 8 * steps + column / WARP) * 8 + row % 8) * WARP + column % WARP;
-}
-
 // Encodes point rows[i] into sketch targets[i], or i if `targets` is null. A point is centred,
 // scaled and pulled into a ball. With `axes`, (width, n_axes), the sketch is its coordinates on them
 // and the norm of the rest. `norms` gets the squared norm of the rounded sketch.
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
 encode_sketches(const void* values, int format, const double* divisors, int width, const int* rows,
                 const int* targets, int count, const double* center, double scale, double radius,
                 const double* axes, int n_axes, int steps, unsigned short* sketches, float* norms) {

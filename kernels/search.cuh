@@ -1,7 +1,7 @@
 // What both filters do with a pair that they cannot rule out: measure it, and keep what matters.
 //
-// A query's nodes may be split among several warps. Each ranks its own best k, so nothing is
-// locked. They share only bounds, which fall, so a stale one costs time and never a neighbour.
+// Any warp may settle a pair of any query, whose ranking it locks to do so. Bounds are read with no
+// lock. They only fall, so a stale one costs time and never a neighbour.
 #include "common.cuh"
 
 struct Node {
@@ -17,6 +17,12 @@ struct Query {
   int row;       // among the query points
   int itself;    // among the nodes, if it is one
   int reverse;   // whether nodes that it is nearest to must be told
+  int lock;
+};
+
+struct Rank {
+  double distance;
+  int node, is_filled;
 };
 
 struct Offer {
@@ -29,7 +35,7 @@ enum Tally { OFFERS, FOR_NEIGHBOR, FOR_REVERSE, BOUNDS };
 #define SEARCH_PARAMETERS                                                                    \
   const void* values, int format, const double* divisors, int width, Node* nodes,            \
   const void* query_values, int query_format, const double* query_divisors, int query_width, \
-  Query* queries, int n_queries, int k, Offer* ranks, unsigned long long* tally,             \
+  Query* queries, int n_queries, int k, Rank* ranks, unsigned long long* tally,              \
   Offer* offers, long long capacity
 
 #define SEARCH_ARGUMENTS                                                                         \
@@ -43,83 +49,73 @@ __device__ inline double lower_to(double* bound, double value) {
 
 __device__ inline double latest(const double& bound) { return *(const volatile double*)&bound; }
 
-// One warp's view of a search. blockIdx.y numbers the split.
+// One warp's view of a search.
 struct Search {
   Points points, query_points;
   Node* nodes;
   Query* queries;
   int n_queries, k;
-  Offer* ranks;  // (splits, queries, k), nearest first; candidates are rows of `nodes`
+  Rank* ranks;  // (queries, k), nearest first
   unsigned long long* tally;
   Offer* offers;
   long long capacity;
-  unsigned long long n_for_neighbor = 0, n_for_reverse = 0, n_bounds = 0;
-
-  __device__ Offer* ranking(int query) const {
-    return ranks + ((long long)blockIdx.y * n_queries + query) * k;
-  }
-
-  // By one lane.
-  __device__ void open(int query) const {
-    for (int rank = 0; rank < k; rank++) ranking(query)[rank] = {infinity(), NONE, NONE};
-  }
 
   // By the warp, which must agree on the value while other warps lower it.
   __device__ double limit(int query) const {
     return __shfl_sync(ALL_LANES, latest(queries[query].limit), 0);
   }
 
-  // Counts what does not fit as well, so that the host can search again with enough room.
-  __device__ void offer(int asker, int candidate, double apart) const {
+  // By the warp, with the same number in every lane.
+  __device__ void count(Tally what, unsigned long long number) const {
+    if (lane() == 0 && number) atomicAdd(tally + what, number);
+  }
+
+  __device__ bool precedes(int node, double apart, const Rank& rival) const {
+    if (!rival.is_filled) return true;
+    return apart != rival.distance ? apart < rival.distance : nodes[node].key < nodes[rival.node].key;
+  }
+
+  // A node that is ranked already stays where it is.
+  __device__ void insert(int query, int node, double apart) const {
+    Rank* best = ranks + (long long)query * k;
+    int place = 0;
+    for (int end = k; place < end;) {
+      int middle = (place + end) / 2;
+      if (precedes(node, apart, best[middle])) end = middle;
+      else place = middle + 1;
+    }
+    if (place == k || (place > 0 && best[place - 1].node == node)) return;
+    Rank moved{apart, node, true};
+    for (; place < k && moved.is_filled; place++) {
+      Rank next = best[place];
+      best[place] = moved;
+      moved = next;
+    }
+    if (best[k - 1].is_filled) lower_to(&queries[query].limit, best[k - 1].distance);
+  }
+
+  // By any lanes, each with a pair. Returns whether the query's limit may have fallen.
+  __device__ bool rank(int query, int node, double apart) const {
+    bool is_done = false;
+    while (!is_done && apart <= latest(queries[query].limit)) {
+      if (atomicCAS(&queries[query].lock, 0, 1) == 0) {
+        __threadfence();
+        insert(query, node, apart);
+        __threadfence();
+        atomicExch(&queries[query].lock, 0);
+        is_done = true;
+      }
+    }
+    return is_done;
+  }
+
+  // As `rank`, for the node's reach. At most once for a pair. What does not fit is counted as well,
+  // so that the host can search again with enough room.
+  __device__ bool offer_back(int query, int node, double apart) const {
+    if (!queries[query].reverse || apart > latest(nodes[node].reach)) return false;
+    if (k == 1 && apart > lower_to(&nodes[node].reach, apart)) return false;
     long long at = atomicAdd(tally + OFFERS, 1ull);
-    if (at < capacity) offers[at] = {apart, asker, candidate};
-  }
-
-  __device__ bool precedes(int node, double apart, const Offer& rival) const {
-    return apart != rival.distance ? apart < rival.distance : nodes[node].key < nodes[rival.candidate].key;
-  }
-
-  __device__ void rank(int query, int node, double apart) const {
-    Offer* best = ranking(query);
-    int at = k - 1;
-    if (!precedes(node, apart, best[at])) return;
-    for (; at > 0 && precedes(node, apart, best[at - 1]); at--) best[at] = best[at - 1];
-    best[at] = {apart, NONE, node};
-    lower_to(&queries[query].limit, best[k - 1].distance);
-  }
-
-  __device__ void offer_back(int query, int node, double apart) const {
-    if (apart > latest(nodes[node].reach)) return;
-    if (k > 1 || apart <= lower_to(&nodes[node].reach, apart))
-      offer(nodes[node].slot, queries[query].slot, apart);
-  }
-
-  // By the warp, at most once for a pair.
-  __device__ void settle(int query, int node, bool only_for_reverse) {
-    double apart = distance(query_points, queries[query].row, points, node);
-    n_for_reverse += only_for_reverse;
-    n_for_neighbor += !only_for_reverse;
-    if (lane() == 0) {
-      rank(query, node, apart);
-      if (queries[query].reverse) offer_back(query, node, apart);
-    }
-    __syncwarp();
-  }
-
-  // By one lane: offer those of its best that no other split has beaten.
-  __device__ void close(int query) const {
-    double bound = latest(queries[query].limit);
-    for (int rank = 0; rank < k; rank++) {
-      Offer found = ranking(query)[rank];
-      if (found.candidate != NONE && found.distance <= bound)
-        offer(queries[query].slot, nodes[found.candidate].slot, found.distance);
-    }
-  }
-
-  __device__ void report() const {
-    if (lane() != 0) return;
-    atomicAdd(tally + FOR_NEIGHBOR, n_for_neighbor);
-    atomicAdd(tally + FOR_REVERSE, n_for_reverse);
-    atomicAdd(tally + BOUNDS, n_bounds);
+    if (at < capacity) offers[at] = {apart, nodes[node].slot, queries[query].slot};
+    return k == 1;
   }
 };

@@ -1,11 +1,19 @@
-// The tensor-core filter. A warp multiplies the sketches of 64 queries by those of 64 nodes in its
-// registers, and settles the few pairs that pass there and then: no product reaches device memory.
+// The tensor-core filter. A warp tests its products in registers, queues the few pairs that pass,
+// and settles them some dozens at a time: no product reaches device memory.
 //
 // A pair passes for one of its ends if  dot - base(other end) >= need(this end),  which is
 // |a - b|^2 <= bound^2 rearranged. docs/gpu.md proves that no neighbour fails it.
 #include "search.cuh"
+#include "tiles.cuh"
 
-constexpr int WARPS = 4, TILE = 64, STRIP = 16, GROUPS = TILE / 8;
+constexpr int OWN_ROWS = 2 * STRIPS, OWN_COLUMNS = 2 * GROUPS;  // of a lane's products
+constexpr int DUE = 24, FULL = 64;  // queued pairs, at which the block settles, or one warp alone
+constexpr int LANES_A_PAIR = 8;
+
+// An infinite base or need lets nothing pass.
+struct __align__(8) Bounds {
+  float base, need;
+};
 
 struct Margins {
   double scale;
@@ -13,7 +21,7 @@ struct Margins {
 
   // Half a squared norm, less this end's share of the error in a dot product.
   __device__ float base(float norm) const {
-    return norm * (0.5f - (steps * WARP + 8) * (0.5f / (1 << 22)));
+    return norm * (0.5f - (steps * STEP + 8) * (0.5f / (1 << 22)));
   }
 
   __device__ float need(float norm, double squared_distance) const {
@@ -22,169 +30,234 @@ struct Margins {
     double bound = (range + sqrt(widen(norm)) / 1024) * (1 + 1.0 / 512) + 3;
     return widen(base(norm)) - bound * bound / 2;
   }
+
+  __device__ Bounds bounds(float norm, bool is_sought, double squared_distance) const {
+    return {is_sought ? base(norm) : (float)infinity(), need(norm, squared_distance)};
+  }
 };
 
-// One warp's shared memory. An infinite base or need lets nothing pass.
-struct Scratch {
-  float query_base[TILE], query_need[TILE], node_base[TILE], node_need[TILE];
-  float dots[STRIP][TILE + 8];
+// The nodes' or the queries' side of a search. Each array is padded to whole tiles.
+struct Side {
+  const uint4* sketches;
+  const float* norms;
+  Bounds* bounds;
 };
 
-// Turing's only shape: 16 x 8 by 8 x 8.
-__device__ inline void multiply_add_half(float (&sum)[4], unsigned upper, unsigned lower, unsigned right) {
-  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
-               "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-               : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-               : "r"(upper), "r"(lower), "r"(right));
-}
+// In a mutual search query i is node i, and both sides are the same arrays.
+#define SKETCH_PARAMETERS                                                                      \
+  const unsigned short* sketches, const float* norms, Bounds* bounds, int n_nodes,             \
+  const unsigned short* query_sketches, const float* query_norms, Bounds* query_bounds,        \
+  int steps, double scale, bool any_reverse, bool is_mutual
 
-// Adds a 16 x 16 by 16 x 8 product. Lane 4g + t holds rows g and g + 8 of the left side, column g
-// of the right, and columns 2t and 2t + 1 of those rows of the result. A dot product does not
-// depend on the order of its terms, so any four of a sketch's numbers serve, if both sides agree.
-__device__ inline void multiply_add(float (&sum)[4], unsigned upper0, unsigned upper1, unsigned lower0,
-                                    unsigned lower1, unsigned right0, unsigned right1) {
-#if __CUDA_ARCH__ < 800
-  multiply_add_half(sum, upper0, lower0, right0);
-  multiply_add_half(sum, upper1, lower1, right1);
-#else
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-               : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-               : "r"(upper0), "r"(lower0), "r"(upper1), "r"(lower1), "r"(right0), "r"(right1));
-#endif
-}
-
-using Products = float[TILE / STRIP][GROUPS][4];
-
-// `left` and `right` point at this lane's share of a tile's first block.
-__device__ __forceinline__ void multiply_tiles(Products& sums, const uint4* left,
-                                               const uint4* right, int steps) {
-  for (int step = 0; step < steps; step++) {
-    uint4 rows[GROUPS];
-#pragma unroll
-    for (int group = 0; group < GROUPS; group++) rows[group] = left[(group * steps + step) * WARP];
-#pragma unroll
-    for (int group = 0; group < GROUPS; group++) {
-      uint4 column = right[(group * steps + step) * WARP];
-#pragma unroll
-      for (int strip = 0; strip < TILE / STRIP; strip++) {
-        uint4 upper = rows[2 * strip], lower = rows[2 * strip + 1];
-        multiply_add(sums[strip][group], upper.x, upper.y, lower.x, lower.y, column.x, column.y);
-        multiply_add(sums[strip][group], upper.z, upper.w, lower.z, lower.w, column.z, column.w);
-      }
-    }
-  }
-}
-
-// Bit 4g is set if any pair passes in row g of a strip's upper or lower half.
-__device__ __forceinline__ unsigned passing_rows(const float (&sums)[GROUPS][4], int half, int first_row,
-                                                 const Scratch& scratch, bool any_reverse) {
-  int row = first_row + 8 * half + lane() / 4, first_column = 2 * (lane() % 4);
-  auto most_above = [&](const float* by_column) {
-    float most = -infinity();
-#pragma unroll
-    for (int at = 0; at < 2 * GROUPS; at++) {
-      int group = at / 2, side = at % 2;
-      most = fmaxf(most, sums[group][2 * half + side] - by_column[first_column + 8 * group + side]);
-    }
-    return most;
-  };
-  bool passes = most_above(scratch.node_base) >= scratch.query_need[row];
-  if (any_reverse) passes |= most_above(scratch.node_need) >= scratch.query_base[row];
-  unsigned lanes = __ballot_sync(ALL_LANES, passes);
-  return (lanes | lanes >> 1 | lanes >> 2 | lanes >> 3) & 0x11111111u;
-}
-
-// Settles one query's pairs in a tile, likeliest first, tightening the bounds after each.
-__device__ __forceinline__ void sift(Search& search, Scratch& scratch, const Margins& margins, int query,
-                                     float query_norm, int first_node, const float* norms) {
-  int row = query % TILE, itself = search.queries[query].itself - first_node;
-  unsigned done = (itself == lane()) | (itself == lane() + WARP) << 1;
-  for (;;) {
-    float need = margins.need(query_norm, search.limit(query)), best = -infinity();
-    int choice = NONE;
-    for (int half = 0; half < 2; half++) {
-      int column = lane() + half * WARP;
-      float dot = scratch.dots[row % STRIP][column], score = dot - scratch.node_base[column];
-      bool passes = score >= need || dot - scratch.node_need[column] >= scratch.query_base[row];
-      if (passes && !(done >> half & 1) && score > best) best = score, choice = column;
-    }
-    if (!__any_sync(ALL_LANES, choice != NONE)) {
-      if (lane() == 0) scratch.query_need[row] = need;
-      return;
-    }
-    int winner = best_lane(widen(best)), node = first_node + __shfl_sync(ALL_LANES, choice, winner);
-    search.settle(query, node, __shfl_sync(ALL_LANES, best, winner) < need);
-    if (lane() == winner) {
-      done |= 1 << choice / WARP;
-      if (search.queries[query].reverse)
-        scratch.node_need[choice] = margins.need(norms[node], latest(search.nodes[node].reach));
-    }
-  }
-}
-
-// A warp for each 64 queries and split. Both tables of sketches are padded to whole tiles. Node
-// tiles are taken `stride` apart, which is coprime to their number, so that sorted rows do not
-// bring a nearer neighbour with every tile.
-extern "C" __global__ void __launch_bounds__(WARPS * WARP, 2)
-search_sketches(SEARCH_PARAMETERS, const unsigned short* sketches, const float* norms, int n_nodes,
-                const unsigned short* query_sketches, const float* query_norms, int steps,
-                double scale, int stride, bool any_reverse) {
-  __shared__ Scratch scratches[WARPS];
-  if (warp_in_grid() * TILE >= n_queries) return;
-  Search search{SEARCH_ARGUMENTS};
-  Scratch& scratch = scratches[threadIdx.x / WARP];
+// A block for each tile of the longer side.
+extern "C" __global__ void set_bounds(const Node* nodes, const Query* queries, int n_queries, SKETCH_PARAMETERS) {
   Margins margins{scale, steps};
-  int first_query = warp_in_grid() * TILE, n_tiles = (n_nodes + TILE - 1) / TILE;
-  long long tile_size = (long long)GROUPS * steps * WARP;
-  const uint4* left = (const uint4*)query_sketches + warp_in_grid() * tile_size + lane();
+  int first = blockIdx.x * TILE, at = first + threadIdx.x;
+  if (first < n_nodes && !is_mutual) {
+    bool present = at < n_nodes && nodes[at].present;
+    bounds[at] = margins.bounds(norms[at], present, present && any_reverse ? nodes[at].reach : -1);
+  }
+  if (first < n_queries) {
+    bool asks = at < n_queries;
+    query_bounds[at] = margins.bounds(query_norms[at], asks && queries[at].reverse, asks ? queries[at].limit : -1);
+  }
+}
 
-  for (int row = lane(); row < TILE; row += WARP) {
-    int query = first_query + row;
-    scratch.query_base[row] = scratch.query_need[row] = infinity();
-    if (query >= n_queries) continue;
-    search.open(query);
-    scratch.query_need[row] = margins.need(query_norms[query], latest(queries[query].limit));
-    if (queries[query].reverse) scratch.query_base[row] = margins.base(query_norms[query]);
+struct Pair {
+  int query;
+  unsigned node : 31, only_for_reverse : 1;
+};
+
+// One warp's shared memory.
+struct __align__(16) Scratch {
+  Bounds rows[QUARTER], columns[QUARTER];
+  Pair queue[FULL + OWN_ROWS * WARP];
+  int n_queued;
+};
+
+// One warp's part in the filter.
+struct Sieve {
+  Search search;
+  Side nodes, queries;
+  Margins margins;
+  bool any_reverse, is_mutual;
+  Scratch& scratch;
+  int first_query, first_node;
+  float4 row_bounds, column_bounds;  // a lane's two of each, on their way to the scratch
+
+  __device__ static int row_of(int own) { return 8 * own + lane() / 4; }
+  __device__ static int column_of(int own) { return 8 * (own / 2) + 2 * (lane() % 4) + own % 2; }
+  __device__ static float dot(const Products& sums, int row, int column) {
+    return sums[row / 2][column / 2][2 * (row % 2) + column % 2];
   }
 
-  for (int turn = blockIdx.y; turn < n_tiles; turn += gridDim.y) {
-    int tile = (long long)turn * stride % n_tiles, first_node = tile * TILE;
+  __device__ void load_bounds() {
+    row_bounds = __ldcg((const float4*)(queries.bounds + first_query) + lane());
+    column_bounds = __ldcg((const float4*)(nodes.bounds + first_node) + lane());
+  }
+
+  __device__ void share_bounds() {
     __syncwarp();
+    ((float4*)scratch.rows)[lane()] = row_bounds;
+    ((float4*)scratch.columns)[lane()] = column_bounds;
+    __syncwarp();
+  }
+
+  // A bit for each of the lane's rows in which some pair passes.
+  __device__ __forceinline__ unsigned passing_rows(const Products& sums) const {
+    Bounds columns[OWN_COLUMNS];
 #pragma unroll
-    for (int half = 0; half < 2; half++) {
-      int column = lane() + half * WARP, node = first_node + column;
-      float norm = norms[node];
-      bool present = node < n_nodes && nodes[node].present;
-      scratch.node_base[column] = present ? margins.base(norm) : (float)infinity();
-      scratch.node_need[column] = margins.need(norm, present && any_reverse ? latest(nodes[node].reach) : -1);
+    for (int column = 0; column < OWN_COLUMNS; column++) columns[column] = scratch.columns[column_of(column)];
+    auto passing = [&](float Bounds::*of_column, float Bounds::*of_row) {
+      unsigned rows = 0;
+#pragma unroll
+      for (int row = 0; row < OWN_ROWS; row++) {
+        float most = dot(sums, row, 0) - columns[0].*of_column;
+#pragma unroll
+        for (int column = 1; column < OWN_COLUMNS; column++)
+          most = fmaxf(most, dot(sums, row, column) - columns[column].*of_column);
+        rows |= (most >= scratch.rows[row_of(row)].*of_row) << row;
+      }
+      return rows;
+    };
+    unsigned rows = passing(&Bounds::base, &Bounds::need);
+    return any_reverse ? rows | passing(&Bounds::need, &Bounds::base) : rows;
+  }
+
+  __device__ __forceinline__ int likeliest(const Products& sums, int row, unsigned columns) const {
+    float best = -infinity();
+    int choice = 0;
+#pragma unroll
+    for (int column = 0; column < OWN_COLUMNS; column++) {
+      float score = dot(sums, row, column) - scratch.columns[column_of(column)].base;
+      if (columns >> column & 1 && score > best) best = score, choice = column;
     }
+    return choice;
+  }
+
+  // Queues the likeliest pair that is not `done` in each of the lane's `rows`. Returns those rows
+  // that have more, which may fail once these are settled.
+  __device__ __forceinline__ unsigned queue_best(const Products& sums, unsigned rows, unsigned (&done)[OWN_ROWS]) {
+#pragma unroll
+    for (int row = 0; row < OWN_ROWS; row++) {
+      if (!(rows >> row & 1)) continue;
+      Bounds own = scratch.rows[row_of(row)];
+      unsigned forward = 0, reverse = 0;
+#pragma unroll
+      for (int column = 0; column < OWN_COLUMNS; column++) {
+        Bounds other = scratch.columns[column_of(column)];
+        if (dot(sums, row, column) - other.base >= own.need) forward |= 1 << column;
+        if (dot(sums, row, column) - other.need >= own.base) reverse |= 1 << column;
+      }
+      unsigned passing = (forward | reverse) & ~done[row];
+      int choice = __ffs(passing) - 1;
+      if (__popc(passing) < 2) rows ^= 1 << row;
+      else choice = likeliest(sums, row, passing);
+      if (!passing) continue;
+      done[row] |= 1 << choice;
+      Pair pair{first_query + row_of(row), unsigned(first_node + column_of(choice)), ~forward >> choice & 1};
+      scratch.queue[atomicAdd(&scratch.n_queued, 1)] = pair;
+    }
+    __syncwarp();
+    return rows;
+  }
+
+  // Two lanes may write at once, and then either value is safe.
+  __device__ void tighten(const Side& side, int at, const double& squared_distance) const {
+    *(volatile float*)&side.bounds[at].need = margins.need(side.norms[at], latest(squared_distance));
+  }
+
+  // Each lane gets the distance of its own pair, if it is among the first `count`.
+  __device__ __forceinline__ double measure(int row, int node, int count) const {
+    constexpr int AT_ONCE = WARP / LANES_A_PAIR;
+    search.query_points.prefetch(row);
+    search.points.prefetch(node);
+    double own = 0;
+#pragma unroll 1
+    for (int first = 0; first < count; first += AT_ONCE) {
+      int owner = first + lane() / LANES_A_PAIR;
+      int its_row = __shfl_sync(ALL_LANES, row, owner), its_node = __shfl_sync(ALL_LANES, node, owner);
+      double apart = distance<LANES_A_PAIR>(search.query_points, its_row, search.points, its_node);
+      apart = __shfl_sync(ALL_LANES, apart, lane() % AT_ONCE * LANES_A_PAIR);
+      if (lane() >= first) own = apart;
+    }
+    return own;
+  }
+
+  __device__ __forceinline__ void settle(int n_queued) {
+#pragma unroll 1
+    for (int first = 0; first < n_queued; first += WARP) {
+      int count = min(WARP, n_queued - first);
+      Pair pair = scratch.queue[first + min(lane(), count - 1)];
+      int query = pair.query, node = pair.node;
+      bool is_real = lane() < count && node != search.queries[query].itself;
+      double apart = measure(search.queries[query].row, node, count);
+      int n_real = __popc(__ballot_sync(ALL_LANES, is_real));
+      int n_reverse = __popc(__ballot_sync(ALL_LANES, is_real && pair.only_for_reverse && !is_mutual));
+      search.count(FOR_NEIGHBOR, n_real - n_reverse);
+      search.count(FOR_REVERSE, n_reverse);
+      // Most pairs serve one end only. That end goes first, so that the lanes work together.
+      if (is_mutual && apart > latest(search.queries[query].limit)) query = pair.node, node = pair.query;
+#pragma unroll 1
+      for (int end = 0; is_real && end <= is_mutual; end++) {
+        int asker = end ? node : query;
+        if (search.rank(asker, end ? query : node, apart)) tighten(queries, asker, search.queries[asker].limit);
+      }
+      if (is_real && !is_mutual && search.offer_back(query, node, apart))
+        tighten(nodes, node, search.nodes[node].reach);
+      __syncwarp();
+    }
+    if (lane() == 0) scratch.n_queued = 0;
+    __syncwarp();
+  }
+
+  // Returns how many pairs are left in the queue.
+  __device__ __forceinline__ int sift(const Products& sums, unsigned rows, bool must_settle) {
+    unsigned done[OWN_ROWS] = {};
+    for (;;) {
+      rows = queue_best(sums, rows, done);
+      int n_queued = scratch.n_queued;
+      __syncwarp();
+      bool has_more = __any_sync(ALL_LANES, rows);
+      if (!has_more && !must_settle && n_queued < FULL) return n_queued;
+      settle(n_queued);
+      if (!has_more) return 0;
+      load_bounds();
+      share_bounds();
+    }
+  }
+};
+
+// A block for each tile of queries and share of the turns. On turn t it meets node tile t * stride,
+// counted from its own if the search is mutual.
+extern "C" __global__ void __launch_bounds__(TILE_THREADS, 2)
+search_sketches(SEARCH_PARAMETERS, SKETCH_PARAMETERS, int first_turn, int n_turns, int stride, bool keeps_queries) {
+  extern __shared__ uint4 staged[];
+  __shared__ Scratch scratches[TILE_THREADS / WARP];
+  Sieve sieve{{SEARCH_ARGUMENTS}, {(const uint4*)sketches, norms, bounds},
+              {(const uint4*)query_sketches, query_norms, query_bounds}, {scale, steps},
+              any_reverse, is_mutual, scratches[threadIdx.x / WARP]};
+  sieve.first_query = blockIdx.x * TILE + first_row_of_warp();
+  if (lane() == 0) sieve.scratch.n_queued = 0;
+
+  int n_tiles = (n_nodes + TILE - 1) / TILE;
+  int start = (long long)n_turns * blockIdx.y / gridDim.y, stop = n_turns * (blockIdx.y + 1LL) / gridDim.y;
+  int first_tile = ((long long)(first_turn + start) * stride + (is_mutual ? blockIdx.x : 0)) % n_tiles;
+  Tour tour{first_tile, stride, n_tiles};
+  const uint4* query_tile = sieve.queries.sketches + (long long)blockIdx.x * steps * Pipeline::STEP_SIZE;
+  Pipeline pipeline{query_tile + threadIdx.x, sieve.nodes.sketches + threadIdx.x, steps, keeps_queries,
+                    (unsigned)__cvta_generic_to_shared(staged), tour};
+  pipeline.fill();
+
+  for (int n_left = stop - start, n_queued = 0; n_left > 0; n_left--, tour.advance()) {
+    sieve.first_node = tour.tile * TILE + first_column_of_warp();
+    bool is_idle = sieve.first_query >= n_queries || sieve.first_node >= n_nodes;  // all its bounds are infinite
+    sieve.load_bounds();
     Products sums = {};
-    multiply_tiles(sums, left, (const uint4*)sketches + tile * tile_size + lane(), steps);
-    __syncwarp();
-
-#pragma unroll
-    for (int strip = 0; strip < TILE / STRIP; strip++) {
-      unsigned rows = passing_rows(sums[strip], 0, strip * STRIP, scratch, any_reverse);
-      rows |= passing_rows(sums[strip], 1, strip * STRIP, scratch, any_reverse) << 1;
-      if (rows == 0) continue;
-#pragma unroll
-      for (int at = 0; at < 4 * GROUPS; at++) {
-        int row = lane() / 4 + at % 4 / 2 * 8, column = at / 4 * 8 + 2 * (lane() % 4) + at % 2;
-        scratch.dots[row][column] = sums[strip][at / 4][at % 4];
-      }
-      __syncwarp();
-      for (; rows; rows &= rows - 1) {
-        int bit = __ffs(rows) - 1, query = first_query + strip * STRIP + bit / 4 + bit % 4 * 8;
-        if (query < n_queries) sift(search, scratch, margins, query, query_norms[query], first_node, norms);
-      }
-      __syncwarp();
-    }
-    search.n_bounds += min(TILE, n_queries - first_query) * min(TILE, n_nodes - first_node);
+    bool must_settle = pipeline.multiply(sums, is_idle, n_queued >= DUE) | n_left == 1;
+    sieve.share_bounds();
+    unsigned rows = sieve.passing_rows(sums);
+    if (__any_sync(ALL_LANES, rows) || must_settle) n_queued = sieve.sift(sums, rows, must_settle);
   }
-
-  __syncwarp();
-  for (int query = first_query + lane(); query < min(first_query + TILE, n_queries); query += WARP)
-    search.close(query);
-  search.report();
+  await_copies<0>();
 }

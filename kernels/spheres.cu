@@ -65,6 +65,7 @@ struct Walk {
   int n_spheres, query;
   const double* first_columns;  // of the query
   double range;                 // the square root of the query's limit
+  unsigned long long n_for_neighbor = 0, n_for_reverse = 0, n_bounds = 0;
 
   __device__ double query_at(int column) const {
     return column < WARP ? first_columns[column]
@@ -81,7 +82,7 @@ struct Walk {
                                                : centers[(long long)column * n_spheres + index]);
       item.squared += gap * gap;
     }
-    search.n_bounds += __popc(__ballot_sync(ALL_LANES, exists));
+    n_bounds += __popc(__ballot_sync(ALL_LANES, exists));
     return item;
   }
 
@@ -104,30 +105,39 @@ struct Walk {
     return __shfl_sync(ALL_LANES, item.index, winner);
   }
 
+  __device__ void settle(int node, bool only_for_reverse) {
+    double apart = distance<WARP>(search.query_points, search.queries[query].row, search.points, node);
+    n_for_reverse += only_for_reverse;
+    n_for_neighbor += !only_for_reverse;
+    if (lane() == 0) {
+      search.rank(query, node, apart);
+      search.offer_back(query, node, apart);
+    }
+    __syncwarp();
+    range = sqrt(search.limit(query));
+  }
+
   __device__ void visit(int outer) {
     bool only_for_reverse;
     Item inners = look_inside(outer, false);
     for (int inner; (inner = take(inners, only_for_reverse)) != NONE;) {
       Item nodes = look_inside(inner, true);
-      for (int node; (node = take(nodes, only_for_reverse)) != NONE;) {
-        search.settle(query, node, only_for_reverse);
-        range = sqrt(search.limit(query));
-      }
+      for (int node; (node = take(nodes, only_for_reverse)) != NONE;) settle(node, only_for_reverse);
     }
   }
 };
 
-// A warp for each query and split. The outer spheres are `n_outer` from `first_outer` on.
+// A warp for each query from `start` to `stop`, and split. The outer spheres are `n_outer` from
+// `first_outer` on.
 extern "C" __global__ void __launch_bounds__(WARPS * WARP, 3)
 search_spheres(SEARCH_PARAMETERS, const int* members, const double* centers, const Radii* radii,
-               int n_spheres, int first_outer, int n_outer) {
+               int n_spheres, int first_outer, int n_outer, int start, int stop) {
   __shared__ double first_columns[WARPS][WARP];
-  if (warp_in_grid() >= n_queries) return;
+  if (start + warp_in_grid() >= stop) return;
   Search search{SEARCH_ARGUMENTS};
-  int query = warp_in_grid(), splits = gridDim.y;
+  int query = start + warp_in_grid(), splits = gridDim.y;
   double* mine = first_columns[threadIdx.x / WARP];
   if (lane() < width) mine[lane()] = search.query_points.coordinate(queries[query].row, lane());
-  if (lane() == 0) search.open(query);
   __syncwarp();
   Walk walk{search, members, centers, radii, n_spheres, query, mine, sqrt(search.limit(query))};
 
@@ -147,6 +157,7 @@ search_spheres(SEARCH_PARAMETERS, const int* members, const double* centers, con
     Item outers = walk.look_at(is_new ? first_outer + outer : NONE, false);
     while ((outer = walk.take(outers, only_for_reverse)) != NONE) walk.visit(outer);
   }
-  if (lane() == 0) search.close(query);
-  search.report();
+  search.count(FOR_NEIGHBOR, walk.n_for_neighbor);
+  search.count(FOR_REVERSE, walk.n_for_reverse);
+  search.count(BOUNDS, walk.n_bounds);
 }

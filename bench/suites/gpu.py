@@ -7,8 +7,9 @@ import shutil
 import subprocess
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +17,26 @@ import numpy as np
 
 import gpu_sfinch as gs
 from bench import data, gpu_peers
-from bench.harness import Config, Measurement, Result, Unavailable, side_by_side, timed
+from bench.checks import check_links
+from bench.harness import Config, Measurement, Result, Unavailable, side_by_side
 from bench.suites import geodesic
+from gpu_sfinch.core.metric import squared_distances
 from gpu_sfinch.core.validation import as_points
+from gpu_sfinch.doctor import diagnose
 from gpu_sfinch.runtime.cuda import DeviceError
 from gpu_sfinch.search.cuda.gpu import Gpu, open_gpu
-from gpu_sfinch.search.device import Device, parse_device
-from gpu_sfinch.search.doctor import diagnose
-from gpu_sfinch.search.knn import Exact, nearest_neighbors
+from gpu_sfinch.search.device import parse_device
 
 ROOT = Path(__file__).parents[2]
 BLOCK = 4096
-SYNTHETIC_ROWS = 1_000_000, 20_000
 FULLY_CHECKED_ROWS = 100_000
+FEATURES: dict[str, Callable[[np.ndarray, str], np.ndarray]] = {
+    "whole hierarchy": lambda X, device: gs.cluster(X, device=device).labels,
+    "15 neighbours": lambda X, device: gs.nearest_neighbors(X, 15, device=device).indices,
+    "duplicates": lambda X, device: gs.duplicates(X, 500, device=device),
+    "groups": lambda X, device: gs.groups(X, device=device).labels,
+}
 _SANITIZED = "wide_rows or split_among or overflow or widens or rows_land"
-_CHECKED_ROWS = 200
 
 
 def _card(config: Config) -> Gpu:
@@ -71,47 +77,69 @@ def checks(config: Config) -> Iterator[Result]:
         yield _pytest(f"compute-sanitizer {tool}", 50, *selection, under=sanitizer)
 
 
-def _agrees_with_cpu(X: np.ndarray, hierarchy: gs.Hierarchy, gpu: Gpu) -> bool:
-    """All labels, or where that would take the CPU minutes, a sample's first neighbours."""
+def _agrees_with_cpu(X: np.ndarray, hierarchy: gs.Hierarchy) -> bool:
+    """All labels; or, where that would take the CPU minutes, a sample's links on every level."""
     if len(X) <= FULLY_CHECKED_ROWS:
         return np.array_equal(hierarchy.labels, gs.cluster(X, device="cpu").labels)
-    found = nearest_neighbors(as_points(X, False), 1, Exact(Device("cuda", gpu.index)))[0][:, 0]
-    rows, wide = np.arange(0, len(X), 1 + len(X) // _CHECKED_ROWS), X.astype(np.float64)
-    apart = np.einsum("ij,ij->i", wide, wide) - 2 * wide[rows] @ wide.T
-    apart[np.arange(len(rows)), rows] = np.inf
-    finest = hierarchy.labels[:, 0]
-    return np.array_equal(found[rows], apart.argmin(axis=1)) and (finest[found] == finest).all()
+    check_links(hierarchy, X)
+    return True
+
+
+def _share_right(X: np.ndarray, found: np.ndarray, exact: np.ndarray) -> float:
+    """A neighbour as near as the exact one is right."""
+    points, rows = as_points(X, False), np.arange(len(X))
+    return np.mean(squared_distances(points, rows, found) == squared_distances(points, rows, exact))
 
 
 def _batch(config: Config, name: str, X: np.ndarray, most_seconds: float) -> Iterator[Result]:
     gpu = _card(config)
     array, device = _on_card(gpu, X), f"cuda:{gpu.index}"
-    work = f"{name} {len(X):,} x {X.shape[1]}, whole hierarchy"
-    if not _agrees_with_cpu(X, gs.cluster(array, device=device), gpu):
+    work, figures = f"{name} {len(X):,} x {X.shape[1]}", {"card": gpu.name}
+    if not _agrees_with_cpu(X, gs.cluster(array, device=device)):
         yield Result(work, figures={"outcome": "FAILED: the labels are not the CPU's"})
         return
-    (seconds,) = side_by_side(lambda: gs.cluster(array, device=device), budget=4)
-    figures = {"card": gpu.name, "H100 target, s": None if config.quick else most_seconds}
-    yield Result(work, seconds, figures=figures)
-    for peer, (prepare, target) in gpu_peers.PEERS.items():
+    seconds, from_host, searching = side_by_side(
+        lambda: gs.cluster(array, device=device),
+        lambda: gs.cluster(X, device=device),
+        lambda: gs.nearest_neighbors(array, device=device),
+        budget=8,
+    )
+    target = {"H100 target, s": None if config.quick else most_seconds}
+    yield Result(f"{work}, whole hierarchy", seconds, figures=figures | target)
+    yield Result(f"{work}, whole hierarchy, from the host", from_host, figures=figures)
+    yield Result(f"{work}, first neighbours", searching, figures=figures)
+    exact = gs.nearest_neighbors(array, device=device).indices[:, 0]
+    for peer, (prepare, least) in gpu_peers.PEERS.items():
         try:
             search = prepare(array, X, gpu.index)
-            search(BLOCK)
-            (theirs,) = side_by_side(lambda search=search: search(len(X)), budget=2)
+            right = {"its share of right neighbours": _share_right(X, search(), exact)}
+            (theirs,) = side_by_side(search, budget=2)
         except Exception as error:  # a peer's trouble must not cost the other results
             print(f"gpu: {peer} is left out: {error!r}", file=sys.stderr)
         else:
-            yield Result(work, seconds, f"{peer}, first neighbours only", theirs, target, figures)
+            peer = f"{peer}, first neighbours only"
+            yield Result(f"{work}, whole hierarchy", seconds, peer, theirs, least, figures | right)
 
 
 def mnist_batch(config: Config) -> Iterator[Result]:
     yield from _batch(config, "MNIST", data.load(config, "MNIST").astype(np.float32), 0.1)
 
 
-def synthetic_batches(config: Config) -> Iterator[Result]:
+def large_batch(name: str, most_seconds: float, config: Config) -> Iterator[Result]:
     _card(config)
-    for make in (data.clustered, data.isotropic):
-        yield from _batch(config, make.__name__, make(config.size(*SYNTHETIC_ROWS), 128), 3)
+    yield from _batch(config, name, data.load_large(config, name), most_seconds)
+
+
+def mnist_features(config: Config) -> Iterator[Result]:
+    """Rows come from the host, as for the CPU."""
+    gpu, X = _card(config), data.load(config, "MNIST").astype(np.float32)
+    for name, find in FEATURES.items():
+        there, here = (partial(find, X, device) for device in (f"cuda:{gpu.index}", "cpu"))
+        if not np.array_equal(there(), here()):
+            raise AssertionError(f"{name}: the result is not the CPU's")
+        seconds, cpu_seconds = side_by_side(there, here, budget=3)
+        figures = {"card": gpu.name}
+        yield Result(f"MNIST {len(X):,}, {name}", seconds, "the CPU", cpu_seconds, None, figures)
 
 
 def mnist_stream(config: Config) -> Iterator[Result]:
@@ -124,10 +152,10 @@ def mnist_stream(config: Config) -> Iterator[Result]:
             made.insert(array[start : start + BLOCK])
         return made
 
-    if not _agrees_with_cpu(X, stream().hierarchy(), gpu):
+    if not _agrees_with_cpu(X, stream().hierarchy()):
         yield Result(work, figures={"outcome": "FAILED: the labels are not the CPU's"})
         return
-    seconds = timed(stream)
+    (seconds,) = side_by_side(stream, budget=3)
     figures = {"card": gpu.name, "rows a second": len(X) / seconds, "H100 target": 100_000}
     yield Result(work, seconds, figures=figures)
 
@@ -159,5 +187,13 @@ def _recording_failure(measurement: Measurement) -> Measurement:
 
 MEASUREMENTS = [
     _recording_failure(measurement)
-    for measurement in (checks, mnist_batch, synthetic_batches, mnist_stream, other_suites)
+    for measurement in (
+        checks,
+        mnist_batch,
+        partial(large_batch, "SIFT", 1.5),
+        partial(large_batch, "sentences", 2.5),
+        mnist_stream,
+        mnist_features,
+        other_suites,
+    )
 ]

@@ -1,8 +1,8 @@
-"""``sfinch doctor``: what was found of a GPU, and whether it agrees with the CPU."""
+"""``sfinch doctor``: what was found of a GPU, and how it compares with the CPU."""
 
 from argparse import Namespace
 
-from gpu_sfinch.search.doctor import diagnose
+from gpu_sfinch.doctor import diagnose
 
 
 def run(arguments: Namespace) -> int:

@@ -31,6 +31,7 @@ WARP = 32  # column j is summed into partial sum j % WARP
 CHUNK = 8  # columns in one SIMD step
 WEIGHT, NORM = 0, 1
 
+_CHUNK_VALUES = 1 << 20  # for one thread
 _PREFETCHED_LINES = 8
 _PAIRS = 8  # of bytes, in one SIMD step
 _MOST_BYTES = 2**31 // 255**2  # whose squares add up in an int32
@@ -104,7 +105,8 @@ class Points(Struct):
 def centroid_points(sums: np.ndarray, counts: np.ndarray, cosine: bool) -> Points:
     """The points of clusters with these float64 sums, which are not copied, and row counts."""
     points = Points(sums, cosine, weighted=True)
-    _weigh_all(points, counts.astype(np.float64))
+    chunk = 1 + _CHUNK_VALUES // (1 + cosine * points.width)
+    run_chunks(partial(_weigh_all, points, counts.astype(np.float64)), len(counts), chunk)
     return points
 
 
@@ -193,7 +195,7 @@ def distance(points: Points, slot: int, others: Points, other: int) -> float:
 def squared_distances(points: Points, slots: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The canonical distance from each of ``slots`` to the same place of ``others``."""
     out, slots, others = np.empty(len(slots)), slots.astype(np.int64), others.astype(np.int64)
-    chunk = 1 + (1 << 20) // (points.width + 32)
+    chunk = 1 + _CHUNK_VALUES // (points.width + 32)
     run_chunks(partial(_measure, points, slots, others, out), len(out), chunk)
     return out
 
@@ -231,8 +233,8 @@ def merge_points(points: Points, kept: int, other: int) -> None:
 
 
 @entry
-def _weigh_all(points: Points, weights: Floats) -> None:
-    for slot in range(len(weights)):
+def _weigh_all(points: Points, weights: Floats, start: int, stop: int) -> None:
+    for slot in range(start, stop):
         weigh(points, slot, weights[slot])
 
 

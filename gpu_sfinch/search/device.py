@@ -1,14 +1,18 @@
 """Turn a ``device=`` argument into the device that searches."""
 
 import functools
+import math
 import re
 import warnings
 from dataclasses import dataclass
 
 from gpu_sfinch.runtime.cuda import DeviceError
+from gpu_sfinch.runtime.threads import thread_count
 from gpu_sfinch.search import tuning
-from gpu_sfinch.search.cuda.check import check_against_cpu
+from gpu_sfinch.search.cuda.check import check_against_cpu, least_work, race
 from gpu_sfinch.search.cuda.gpu import Gpu, open_gpu
+
+_work_so_far = 0.0
 
 
 @dataclass(frozen=True)
@@ -22,12 +26,10 @@ class Device:
         """The card that should do this much work, or None for the CPU."""
         if self.name != "auto":
             return open_gpu(self.index) if self.name == "cuda" else None
-        is_probed = trusted_gpu.cache_info().currsize > 0
-        return (
-            trusted_gpu()
-            if work >= (tuning.LAUNCH_WORK if is_probed else tuning.PROBE_WORK)
-            else None
-        )
+        if not _is_worth_a_look(work):
+            return None
+        gpu, least = trusted_gpu()
+        return gpu if work >= least else None
 
 
 def parse_device(name: str) -> Device:
@@ -46,19 +48,28 @@ def resolve_device(name: str) -> Device:
     return device
 
 
+def _is_worth_a_look(work: float) -> bool:
+    """Whether the CPU's large searches, with this one, take as long as starting a card does."""
+    global _work_so_far
+    _work_so_far += work * (work >= tuning.NOTABLE_WORK)
+    return bool(trusted_gpu.cache_info().currsize) or (
+        work >= tuning.NOTABLE_WORK and _work_so_far >= tuning.START_WORK * thread_count()
+    )
+
+
 @functools.cache
-def trusted_gpu() -> Gpu | None:
-    """The first card, if there is one and it agrees with the CPU."""
+def trusted_gpu() -> tuple[Gpu | None, float]:
+    """The first card, if it agrees with the CPU, and the work from which it is faster."""
     try:
         gpu = open_gpu(0)
     except DeviceError:
-        return None
+        return None, math.inf
     try:
         check_against_cpu(gpu)
+        return gpu, least_work(race(gpu))
     except DeviceError as error:
         warn_of_fallback(error)
-        return None
-    return gpu
+        return None, math.inf
 
 
 def warn_of_fallback(error: DeviceError) -> None:

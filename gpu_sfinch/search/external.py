@@ -1,7 +1,7 @@
 """Neighbours proposed by another tool: a scikit-learn-style estimator, or a faiss index.
 
 The tool only proposes. The canonical distance ranks what it found, and the user's object is copied,
-never fitted or filled.
+never fitted or filled. A faiss GPU index cannot be copied, so it is used and then emptied.
 """
 
 import sys
@@ -39,6 +39,16 @@ def check_neighbors(neighbors: Any, points: Points) -> Tool:
             )
         if neighbors.metric_type == faiss.METRIC_INNER_PRODUCT and not points.cosine:
             raise ValueError("an inner-product faiss index needs metric='cosine': use an L2 index")
+        if "Cagra" in type(neighbors).__name__ and _is_on_gpu(neighbors):
+            raise TypeError(
+                "faiss cannot build a GpuIndexCagra twice, as the levels need: use another index, "
+                'or the exact search with device="cuda"'
+            )
+        if _is_on_gpu(neighbors) and neighbors.ntotal:
+            raise ValueError(
+                f"the faiss GPU index holds {neighbors.ntotal:,} rows: pass an empty one, since a "
+                "GPU index is used in place"
+            )
         return _ask_faiss
     if not isinstance(neighbors, type) and all(
         hasattr(neighbors, method) for method in ("fit", "kneighbors")
@@ -137,16 +147,14 @@ def _ask_estimator(estimator: Any, table: np.ndarray, count: int) -> np.ndarray:
     return found.get() if hasattr(found, "__cuda_array_interface__") else found
 
 
+def _is_on_gpu(index: Any) -> bool:
+    return hasattr(index, "getDevice")
+
+
 def _ask_faiss(original: Any, table: np.ndarray, count: int) -> np.ndarray:
     faiss = sys.modules["faiss"]
-    if hasattr(original, "getDevice"):  # faiss copies a GPU index only by way of the CPU
-        resources = faiss.StandardGpuResources()
-        on_cpu = faiss.index_gpu_to_cpu(original)
-        on_cpu.reset()
-        index = faiss.index_cpu_to_gpu(resources, original.getDevice(), on_cpu)
-    else:
-        index = faiss.clone_index(original)
-        index.reset()
+    index = original if _is_on_gpu(original) else faiss.clone_index(original)
+    index.reset()
     try:
         if not index.is_trained:
             index.train(table)
@@ -154,5 +162,8 @@ def _ask_faiss(original: Any, table: np.ndarray, count: int) -> np.ndarray:
         if len(table) >= _ENOUGH_TO_TRAIN:
             raise
         index = faiss.IndexFlatL2(table.shape[1])
-    index.add(table)
-    return index.search(table, count)[1]
+    try:
+        index.add(table)
+        return index.search(table, count)[1]
+    finally:
+        index.reset()

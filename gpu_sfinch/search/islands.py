@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.core.metric import Points, distance, squared_distances
+from gpu_sfinch.core.metric import Points, squared_distances
 from gpu_sfinch.runtime.jit import entry
-from gpu_sfinch.runtime.types import NONE, Floats, Int64Table
+from gpu_sfinch.runtime.types import NONE, Floats, FloatTable, Int64Table
 from gpu_sfinch.search.device import Device
 from gpu_sfinch.search.dispatch import Search, asking_space, resting_space
 from gpu_sfinch.search.settings import Settings
@@ -87,7 +87,7 @@ def _balls(points: Points, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     spans = np.sqrt(np.square(folded).cumsum(axis=1)[:, -1])
     radii = np.maximum(spans, np.sort(spans)[len(spans) * 99 // 100]) / _NARROWING
     core, counts, moat = tallies = np.zeros((3, len(drawn)), np.int64)
-    _count_within(Points(folded, cosine=False), radii**2, tallies)
+    _count_within(np.ascontiguousarray(folded.T), radii**2, np.empty(len(drawn)), tallies)
     fewest = max(_FEWEST_SAMPLED, SMALLEST_ISLAND * len(drawn) / len(slots))
     is_island = (core >= fewest) | ((counts >= fewest) & (moat < 1.1 * counts))
     left, chosen = np.flatnonzero(is_island)[np.argsort(-counts[is_island], kind="stable")], []
@@ -109,13 +109,17 @@ def _nearest_centers(
 
 
 @entry
-def _count_within(points: Points, limits: Floats, tallies: Int64Table) -> None:
+def _count_within(columns: FloatTable, limits: Floats, apart: Floats, tallies: Int64Table) -> None:
     """For each point, the others in the core of its ball, in the ball, and in its moat too."""
     for one in range(len(limits)):
-        for other in range(one):
-            apart = distance(points, one, points, other)
-            for end in (one, other):
-                if apart <= limits[end] * _MOAT**2:
-                    tallies[0, end] += apart <= limits[end] * _CORE**2
-                    tallies[1, end] += apart <= limits[end]
-                    tallies[2, end] += 1
+        for other in range(len(apart)):
+            apart[other] = 0
+        for column in columns:
+            own = column[one]
+            for other in range(len(apart)):
+                apart[other] += (column[other] - own) ** 2
+        for tally, radius in enumerate((_CORE, 1.0, _MOAT)):
+            limit, count = limits[one] * radius**2, -1  # not itself
+            for other in range(len(apart)):
+                count += apart[other] <= limit
+            tallies[tally, one] = count

@@ -48,8 +48,13 @@ INLINE_WORK = 1 << 11  # of a tree: queries times columns
 SMALL_PART = 1000  # points; those of a larger part would wade through too many of their own
 FEW_TO_JOIN = 512  # points that are cheaper to compare directly than to index
 
-# When to use a card, in multiply-adds of a brute-force search. Estimates: `gpu` has not been run.
-PROBE_WORK = 5e10  # repays importing CuPy and checking the card
-LAUNCH_WORK = 3e8  # repays a round trip to a card that is already checked
+# When "auto" looks for a card, in multiply-adds of a brute-force search. A race then decides.
+NOTABLE_WORK = 1e9  # smaller searches do not count
+START_WORK = 1e12  # for each core: about two seconds
+RACE_ROWS, RACE_WIDTH, RACE_SECONDS = 1000, 128, 0.05  # of the first lap; the last takes so long
+
+# On a card. `gpu`.
+LAUNCH_SECONDS, LAUNCH_GROWTH = 0.05, 8  # a launch aims at, growing so many times at most
+FIRST_STEPS = 512  # of the tensor cores, for each block in a search's first launch
 SPHERE_WIDTH = 6  # up to here spheres prune well, whatever the data
 PROJECTION_WORK = 5e13  # below this, full-width products cost less than finding axes

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from gpu_sfinch.runtime.cuda import DeviceError
+from gpu_sfinch.search import device, tuning
 from gpu_sfinch.search.cuda.gpu import Gpu, open_gpu
 from gpu_sfinch.search.device import trusted_gpu
 from tests.cuda import stand_in
@@ -25,6 +26,9 @@ def emulated(monkeypatch):
     has_card()
     stand_in.reset()
     monkeypatch.setitem(sys.modules, "cupy", stand_in)
+    monkeypatch.setattr(device, "_work_so_far", 0)
+    monkeypatch.setattr(tuning, "RACE_ROWS", 100)
+    monkeypatch.setattr(tuning, "RACE_SECONDS", 0)
     for cached in CACHES:
         cached.cache_clear()
     yield stand_in.machine

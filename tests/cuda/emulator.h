@@ -9,6 +9,7 @@
 #include <string>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #define __global__
 #define __device__
@@ -19,6 +20,7 @@
 
 struct Index3 { unsigned x, y, z; };
 struct alignas(16) uint4 { unsigned x, y, z, w; };
+struct alignas(16) float4 { float x, y, z, w; };
 static Index3 threadIdx, blockIdx, blockDim, gridDim;
 using std::max;
 using std::min;
@@ -26,7 +28,8 @@ using std::min;
 namespace emulator {
 
 enum State { READY, AT_WARP, AT_BARRIER, DONE };
-struct Fiber { jmp_buf context; State state; int line, turn; bool started; };
+struct Copy { void* to; const void* from; int group; };
+struct Fiber { jmp_buf context; State state; int line, turn, groups; bool started, vote; std::vector<Copy> copies; };
 constexpr int STACK = 1 << 16;
 static Fiber fibers[1024];
 static char stacks[1024][STACK];
@@ -36,6 +39,9 @@ static void (*body)(void**);
 static void** arguments;
 static const char* failure;
 static double dot_error;  // -1 or 1: tensor cores err by all that the margin allows, this way
+static bool any_voted;  // at the last barrier
+static unsigned shared_size;
+alignas(16) static char dynamic_shared[1 << 18];
 alignas(16) static char mailboxes[32][2][32][128];  // by warp, turn and lane
 
 __attribute__((noinline)) static void pause(State state, int line) {
@@ -80,13 +86,15 @@ static void run_warp(int first, int size, bool backward) {
 
 static void run_block(int threads, bool backward) {
   int warps = (threads + 31) / 32;
-  for (int at = 0; at < threads; at++) fibers[at].state = READY, fibers[at].turn = 0;
+  for (int at = 0; at < threads; at++) fibers[at].state = READY, fibers[at].turn = 0, fibers[at].copies.clear();
+  std::memset(dynamic_shared, 0xff, shared_size);
   while (!failure) {
     for (int at = 0; at < warps && !failure; at++) {
       int first = 32 * (backward ? warps - 1 - at : at);
       run_warp(first, min(32, threads - first), backward);
     }
     if (std::all_of(fibers, fibers + threads, [](Fiber& f) { return f.state == DONE; })) return;
+    any_voted = std::any_of(fibers, fibers + threads, [](Fiber& f) { return f.vote; });
     for (int at = 0; at < threads && !failure; at++) {
       if (fibers[at].line != fibers[0].line) failure = "a barrier was not reached by all threads";
       fibers[at].state = READY;
@@ -138,10 +146,11 @@ template <class... T> void call(void (*kernel)(T...), void** values) {
   extern "C" const char* describe_##name() { return emulator::describe(name); } \
   extern "C" void call_##name(void** values) { emulator::call(name, values); }
 
-extern "C" const char* emulate(void (*kernel)(void**), void** values, const Index3* shape, int backward, int error) {
+extern "C" const char* emulate(void (*kernel)(void**), void** values, const Index3* shape, int shared,
+                               int backward, int error) {
   using namespace emulator;
   body = kernel, arguments = values, gridDim = shape[0], blockDim = shape[1];
-  failure = nullptr, dot_error = error;
+  failure = nullptr, dot_error = error, shared_size = shared;
   unsigned blocks = gridDim.x * gridDim.y * gridDim.z;
   for (unsigned at = 0; at < blocks && !failure; at++) {
     unsigned block = backward ? blocks - 1 - at : at;
@@ -153,7 +162,12 @@ extern "C" const char* emulate(void (*kernel)(void**), void** values, const Inde
 }
 
 #define WARP_OPERATION int line = __builtin_LINE()
-inline void __syncthreads(WARP_OPERATION) { emulator::pause(emulator::AT_BARRIER, line); }
+inline bool __syncthreads_or(bool vote, WARP_OPERATION) {
+  emulator::fibers[emulator::current].vote = vote;
+  emulator::pause(emulator::AT_BARRIER, line);
+  return emulator::any_voted;
+}
+inline void __syncthreads(WARP_OPERATION) { __syncthreads_or(false, line); }
 inline void __syncwarp(unsigned mask = ~0u, WARP_OPERATION) { emulator::exchange(0, line, mask); }
 inline void __threadfence() {}
 template <class T> T __shfl_sync(unsigned mask, T value, int lane, WARP_OPERATION) {
@@ -191,9 +205,39 @@ inline double __ddiv_rn(double a, double b) { return a / b; }
 inline double __longlong_as_double(long long value) { return emulator::bits<double>(value); }
 inline long long __double_as_longlong(double value) { return emulator::bits<long long>(value); }
 inline float __uint_as_float(unsigned value) { return emulator::bits<float>(value); }
+template <class T> T __ldcg(const T* at) { return *at; }
+
+// Addresses in dynamic shared memory count from its start.
+inline size_t __cvta_generic_to_shared(const void* at) { return (const char*)at - emulator::dynamic_shared; }
+inline void* __cvta_shared_to_generic(size_t at) {
+  if (at % 16 == 0 && at + 16 <= emulator::shared_size) return emulator::dynamic_shared + at;
+  emulator::failure = "an address is outside shared memory, or not aligned";
+  return emulator::dynamic_shared;
+}
 
 // Inline PTX becomes a call to ptx_<instruction>, with the operands in the instruction's order.
 inline void ptx_cvt_f64_f32(double& wide, float value) { wide = value; }
+
+inline void ptx_prefetch_global_L2(const void*) {}
+
+// A copy spoils its target at once, and lands only when it is waited for.
+inline void ptx_cp_async_cg_shared_global(unsigned to, const void* from) {
+  auto& fiber = emulator::fibers[emulator::current];
+  fiber.copies.push_back({std::memset(__cvta_shared_to_generic(to), 0xff, 16), from, fiber.groups});
+}
+inline void ptx_cp_async_commit_group() { emulator::fibers[emulator::current].groups++; }
+inline void ptx_cp_async_wait_group(int left) {
+  auto& fiber = emulator::fibers[emulator::current];
+  auto copy = fiber.copies.begin();
+  for (; copy != fiber.copies.end() && copy->group < fiber.groups - left; copy++) std::memcpy(copy->to, copy->from, 16);
+  fiber.copies.erase(fiber.copies.begin(), copy);
+}
+
+inline void ptx_ldmatrix_sync_aligned_m8n8_x4_shared_b16(unsigned& a, unsigned& b, unsigned& c, unsigned& d, unsigned row) {
+  auto rows = emulator::exchange(*(const uint4*)__cvta_shared_to_generic(row), -2);
+  int lane = emulator::current % 32, first = 0;
+  for (unsigned* into : {&a, &b, &c, &d}) *into = (&rows(first + lane / 4).x)[lane % 4], first += 8;
+}
 
 inline void ptx_cvt_f32_f16(float& value, unsigned short half) {
   value = emulator::bits<float>((half & 0x8000u) << 16 | (half & 0x7fffu) << 13) * 0x1p112f;

@@ -18,6 +18,7 @@ FLAGS += "-D__CUDA_ARCH__=900 "
 FLAGS += "-U_FORTIFY_SOURCE -fcf-protection=none"  # both object to a jump between stacks
 KERNEL = re.compile(r"__global__\s+void\s+(?:__launch_bounds__\([^)]*\)\s*)?(\w+)")
 ASM = re.compile(r'\basm(?: volatile)?\(((?:\s*"[^"]*")+)(.*?)\);', re.DOTALL)
+DYNAMIC = re.compile(r"extern __shared__ (\w+) (\w+)\[\];")
 
 
 class KernelFault(AssertionError):
@@ -34,6 +35,7 @@ def _call_for_ptx(match):
 @functools.cache
 def build(source):
     exports = "".join(f"EXPORT_KERNEL({name})\n" for name in KERNEL.findall(source))
+    source = DYNAMIC.sub(r"auto \2 = (\1*)emulator::dynamic_shared;", source)
     program = f"{HEADER.read_text()}\n{ASM.sub(_call_for_ptx, source)}\n{exports}"
     path = BUILDS / f"kernels-{hashlib.sha256((FLAGS + program).encode()).hexdigest()[:20]}.so"
     if not path.exists():
@@ -58,11 +60,13 @@ def parameter_codes(source, name):
     return describe().decode().split()
 
 
-def run(source, name, grid, block, arguments, backward, dot_error):
+def run(source, name, grid, block, arguments, shared, backward, dot_error):
     """``arguments`` are the bytes of each parameter."""
     library = build(source)
     shape = np.array([(*extent, 1, 1)[:3] for extent in (grid, block)], np.uint32)
     pointers = (ctypes.c_char_p * len(arguments))(*arguments)
     kernel = getattr(library, f"call_{name}")
-    if failure := library.emulate(kernel, pointers, shape.tobytes(), int(backward), dot_error):
+    if failure := library.emulate(
+        kernel, pointers, shape.tobytes(), shared, int(backward), dot_error
+    ):
         raise KernelFault(f"{name}: {failure.decode()}")

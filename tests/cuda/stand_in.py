@@ -17,6 +17,7 @@ from tests.cuda import emulator
 
 __version__ = "0 (emulated)"
 GUARD, POISON = 256, 0xA5
+STATIC_SHARED = 15 << 10  # bytes; test_compilation.py checks that no kernel has more
 machine = SimpleNamespace()
 _thread = threading.local()
 
@@ -58,6 +59,9 @@ class Stream:
 
     def __exit__(self, *_):
         pass
+
+    def synchronize(self):
+        _fail_if_told()
 
 
 Stream.null = Stream()
@@ -206,8 +210,16 @@ class RawKernel:
     def __init__(self, code, name, options=()):
         is_older = machine.major < 8 and "__CUDA_ARCH__" in code  # else one build serves all
         self._code, self._name = "#define __CUDA_ARCH__ 750\n" * is_older + code, name
+        self.shared_size_bytes = STATIC_SHARED * ("extern __shared__" in code)
+        self.max_dynamic_shared_size_bytes = (48 << 10) - self.shared_size_bytes
+        self.kernel = SimpleNamespace(ptr=self)
 
-    def __call__(self, grid, block, args):
+    def __call__(self, grid, block, args, shared_mem=0):
+        assert (
+            shared_mem
+            <= self.max_dynamic_shared_size_bytes
+            <= _shared_bytes() - self.shared_size_bytes
+        )
         assert all(type(extent) is int and extent > 0 for extent in grid + block)
         assert grid[0] < 2**31 and max(grid[1:], default=1) < 2**16 and math.prod(block) <= 1024
         _fail_if_told()
@@ -215,7 +227,9 @@ class RawKernel:
         packed = [_packed(code, value) for code, value in zip(codes, args, strict=True)]
         backward = machine.coin.random() < 0.5 if machine.backward is None else machine.backward
         machine.kernels.append(self._name)
-        emulator.run(self._code, self._name, grid, block, packed, backward, machine.dot_error)
+        emulator.run(
+            self._code, self._name, grid, block, packed, shared_mem, backward, machine.dot_error
+        )
         if not all(value._memory.is_intact() for value in args if isinstance(value, ndarray)):
             raise emulator.KernelFault(f"{self._name} wrote outside an array")
 
@@ -239,6 +253,15 @@ def _fail_if_told():
         raise machine.error
 
 
+def _shared_bytes():
+    """A multiprocessor's, which one block may have all of."""
+    return (64 if machine.major < 8 else 227) << 10
+
+
+def _occupancy(kernel, threads, shared):
+    return min(256 // threads, _shared_bytes() // (kernel.shared_size_bytes + shared))
+
+
 def _count_cards():
     _fail_if_told()
     return machine.cards
@@ -249,6 +272,7 @@ cuda = SimpleNamespace(
     Stream=Stream,
     MemoryPool=MemoryPool,
     using_allocator=using_allocator,
+    driver=SimpleNamespace(occupancyMaxActiveBlocksPerMultiprocessor=_occupancy),
     runtime=SimpleNamespace(
         getDeviceCount=_count_cards,
         getDeviceProperties=lambda index: {
@@ -256,6 +280,7 @@ cuda = SimpleNamespace(
             "major": machine.major,
             "minor": machine.minor,
             "multiProcessorCount": machine.multiprocessors,
+            "sharedMemPerBlockOptin": _shared_bytes(),
         },
         memGetInfo=lambda: (machine.memory - machine.used[_card()], machine.memory),
         driverGetVersion=lambda: 13000,

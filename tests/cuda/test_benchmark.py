@@ -7,31 +7,47 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 from bench import gpu_peers, report
 from bench.harness import Config, Result, Unavailable
 from bench.suites import geodesic
 from bench.suites import gpu as suite
+from tests import oracle
 from tests.cuda import stand_in
 from tests.samples import blobs, sample
+
+
+def a_third_wrong(array, X, card):
+    found = oracle.distances(X.astype(float)).argmin(axis=1)
+    found[::3] = cdist(X[::3], X).argmax(axis=1)
+    return lambda: found
 
 
 @pytest.fixture
 def config(emulated, monkeypatch, tmp_path):
     np.savez(tmp_path / "mnist70k.npz", X=np.abs(sample(blobs, 90, 40)).astype(np.uint8))
-    monkeypatch.setattr(suite, "SYNTHETIC_ROWS", (110, 110))
+    np.save(tmp_path / "sift.npy", sample(blobs, 110, 40))
     monkeypatch.setattr(suite, "FULLY_CHECKED_ROWS", 100)
     monkeypatch.setattr(suite, "BLOCK", 32)
-    monkeypatch.setattr(gpu_peers, "PEERS", {"a peer": (lambda *_: np.arange, 2.0)})
+    monkeypatch.setattr(gpu_peers, "PEERS", {"a peer": (a_third_wrong, 2.0)})
     return Config(data=tmp_path, quick=True)
 
 
 def test_timings_reach_the_results_file_under_the_cards_name(config, tmp_path):
-    measurements = suite.mnist_batch, suite.synthetic_batches, suite.mnist_stream
+    measurements = (
+        suite.mnist_batch,
+        partial(suite.large_batch, "SIFT", 1),
+        suite.mnist_stream,
+        suite.mnist_features,
+    )
     results = [result for measurement in measurements for result in measurement(config)]
     path = report.write(tmp_path, "gpu", config, results)
     rows = json.loads(path.read_text())["results"]
-    assert [bool(row["ratio"]) for row in rows] == [False, True] * 3 + [False]
+    assert [bool(row["ratio"]) for row in rows] == [False, False, False, True] * 2 + [False] + [
+        True
+    ] * 4
+    assert rows[3]["figures"]["its share of right neighbours"] == pytest.approx(2 / 3, abs=0.01)
     assert {row["figures"]["card"] for row in rows} == {"CPU emulator (not a GPU)"}
     assert "rows a second" in report.tables(path)
 

@@ -1,14 +1,17 @@
 """Choosing a device, and saying what is wrong with one."""
 
+import re
 import subprocess
 import sys
 
 import pytest
 
 import gpu_sfinch as gs
-from gpu_sfinch.search import tuning
+from gpu_sfinch.doctor import diagnose
+from gpu_sfinch.search import device, tuning
 from gpu_sfinch.search.cuda import gpu as launcher
-from gpu_sfinch.search.doctor import diagnose
+from gpu_sfinch.search.cuda.check import Lap, least_work
+from gpu_sfinch.search.cuda.source import FOLDER, signatures
 from tests import oracle
 from tests.cuda import stand_in
 from tests.samples import blobs, sample
@@ -26,8 +29,13 @@ def on_auto(rows):
 
 @pytest.fixture
 def low_thresholds(monkeypatch):
-    monkeypatch.setattr(tuning, "PROBE_WORK", 1e5)
-    monkeypatch.setattr(tuning, "LAUNCH_WORK", 3e4)
+    """Returns the laps that the card is said to have run."""
+    laps = [Lap(4, 1, 2), Lap(16, 2, 1)]
+    monkeypatch.setenv("SFINCH_THREADS", "2")
+    monkeypatch.setattr(tuning, "NOTABLE_WORK", 1e3)
+    monkeypatch.setattr(tuning, "START_WORK", 5e4)
+    monkeypatch.setattr(device, "race", lambda gpu: laps)
+    return laps
 
 
 @pytest.fixture
@@ -39,9 +47,11 @@ def no_cupy(emulated, monkeypatch):
 def wrong_card(emulated, monkeypatch):
     """Its distances are off in the last place."""
     source = launcher.source
-    wrong = "return warp_sum(total) * (1 + 3e-16);"
+    wrong = "return warp_sum(sums[0], LANES) * (1 + 3e-16);"
     monkeypatch.setattr(
-        launcher, "source", lambda file: source(file).replace("return warp_sum(total);", wrong)
+        launcher,
+        "source",
+        lambda file: source(file).replace("return warp_sum(sums[0], LANES);", wrong),
     )
 
 
@@ -125,6 +135,25 @@ def test_auto_checks_once_and_then_gives_the_card_only_blocks(emulated, low_thre
         oracle.assert_is_finch(stream.hierarchy(), rows[:seen])
 
 
+def test_searches_add_up_until_a_look_is_worthwhile(emulated, low_thresholds):
+    for has_looked in (False, False, True):
+        gs.nearest_neighbors(X[:60], 2)
+        assert bool(emulated.kernels) == has_looked
+
+
+def test_auto_leaves_a_slower_card_alone(emulated, low_thresholds):
+    low_thresholds.append(Lap(64, 8, 9))
+    on_auto(X)
+    emulated.kernels.clear()
+    oracle.assert_is_finch(on_auto(X), X)
+    assert not emulated.kernels
+
+
+def test_only_the_last_run_of_wins_counts():
+    laps = [Lap(1, 2, 1), Lap(4, 2, 3), Lap(16, 5, 4), Lap(64, 9, 5)]
+    assert least_work(laps) == 16**2 * tuning.RACE_WIDTH
+
+
 def test_auto_distrusts_a_card_that_disagrees(wrong_card, emulated, low_thresholds):
     with pytest.warns(RuntimeWarning, match="different neighbours") as warned:
         on_auto(X)
@@ -143,9 +172,26 @@ def test_auto_carries_on_when_the_card_fails(emulated, low_thresholds):
     oracle.assert_is_finch(stream.hierarchy(), X)
 
 
-def test_doctor_names_a_working_card(gpu):
+def test_doctor_names_and_times_a_working_card(gpu):
     lines, is_well = diagnose("cuda")
-    assert is_well and gpu.name in lines[-2] and "bit for bit" in lines[-1]
+    assert is_well and "bit for bit" in lines[-1]
+    assert gpu.name in lines[5] and re.fullmatch(r"First neighbours .* GPU [\d,.]+ ms", lines[6])
+
+
+def test_doctor_runs_every_kernel(emulated):
+    diagnose("cuda")
+    assert set(emulated.kernels) == {
+        name for path in FOLDER.glob("*.cu") for name in signatures(path.stem)
+    }
+
+
+def test_doctor_notices_wrong_paths(emulated, monkeypatch):
+    source = launcher.source
+    monkeypatch.setattr(
+        launcher, "source", lambda file: source(file).replace("(path, weight);", "(path, 1);")
+    )
+    lines, is_well = diagnose("cuda")
+    assert "different paths" in lines[-1] and not is_well
 
 
 def test_auto_uses_the_cpu_whatever_cupys_import_raises(

@@ -7,6 +7,7 @@ from hypothesis.stateful import run_state_machine_as_test
 
 import gpu_sfinch as gs
 from gpu_sfinch.core.validation import as_points
+from gpu_sfinch.search.cuda.sketches import TILE
 from gpu_sfinch.search.device import Device
 from gpu_sfinch.search.dispatch import Search
 from gpu_sfinch.search.knn import Exact, nearest_neighbors
@@ -144,3 +145,19 @@ def test_searches_within_a_distance(width, gpu):
         launches = gpu.traffic.launches
         np.testing.assert_array_equal(fit("cuda"), fit("cpu"))
         assert gpu.traffic.launches > launches
+
+
+@pytest.mark.parametrize("order", ["shuffled", "sorted"])
+@pytest.mark.parametrize(
+    ("kind", "width", "k", "n_tiles"),
+    [(gaussian, 20, 1, 4), (tied_fractions, 8, 9, 5), (blobs, 130, 3, 3), (gaussian, 300, 1, 2)],
+)
+def test_every_pair_of_tiles_meets(kind, width, k, n_tiles, order, gpu):
+    """A card gets enough rows for all its warps to contend for the same rankings."""
+    n_tiles += 300 * (gpu.multiprocessors > 1)
+    X = sample(kind, n_tiles * TILE - 70, width)
+    X = X[np.argsort(X[:, 0])] if order == "sorted" else X
+    X[5::40] = X[3]  # copies leave gaps among the nodes
+    here, there = (gs.nearest_neighbors(X, k, device=device) for device in ("cpu", "cuda"))
+    np.testing.assert_array_equal(there.indices, here.indices)
+    np.testing.assert_array_equal(there.distances, here.distances)

@@ -5,6 +5,7 @@ import pytest
 
 from gpu_sfinch.core.validation import as_points
 from gpu_sfinch.search.cuda import sketches
+from gpu_sfinch.search.cuda.gpu import open_gpu
 from gpu_sfinch.search.cuda.table import Table
 from gpu_sfinch.search.device import Device
 from gpu_sfinch.search.dispatch import Search, resting_space
@@ -47,7 +48,10 @@ def assert_found_at_the_limit(X, method, direction, others_present=True):
 def test_a_pair_on_the_bound_passes_the_tensor_cores(
     emulated_major, pair, direction, gpu, monkeypatch
 ):
-    stand_in.machine.major = emulated_major  # which instruction the emulator compiles
+    vars(stand_in.machine).update(
+        major=emulated_major, minor=5
+    )  # which instruction the emulator compiles
+    open_gpu.cache_clear()
     *ends, width = PAIRS[pair]
     unmoved = Basis(np.zeros(width), 1.0, None, width, width)
     monkeypatch.setattr(sketches, "_choose_basis", lambda *_: unmoved)
@@ -76,13 +80,16 @@ def test_sketches_are_what_the_proof_assumes(each_order, monkeypatch):
     monkeypatch.setattr(sketches, "_choose_basis", lambda *_: basis)
     with each_order.active():
         table = Table(each_order, resting_space(as_points(X, False)), 0, len(X), len(X))
-        bits, norms = map(each_order.download, sketches.SketchFilter(table, Settings())._sketches)
-    found = bits.view(np.float16).reshape(8, 2, 8, 32).swapaxes(1, 2).reshape(64, 64).astype(float)
+        bits, norms, _ = map(
+            each_order.download, sketches.SketchFilter(table, Settings())._sketches
+        )
+    matrices = bits.view(np.float16).reshape(2, 16, 4, 8, 8).astype(float)
+    found = matrices.transpose(1, 3, 0, 2, 4).reshape(128, 64)
 
     scaled = (X - basis.center) * basis.scale
     pulled = scaled / np.maximum(1, np.linalg.norm(scaled, axis=1, keepdims=True) / RADIUS)
     assert 1 < np.count_nonzero((pulled != scaled).any(axis=1)) < len(X) - 1
-    expected = np.zeros((64, 64))
+    expected = np.zeros((128, 64))
     expected[:13, :40] = pulled @ axes
     expected[:13, 40] = np.linalg.norm(pulled - pulled @ axes @ axes.T, axis=1)
     np.testing.assert_allclose(found, expected, rtol=2**-11)

@@ -8,7 +8,7 @@ import pytest
 
 import gpu_sfinch as gs
 from gpu_sfinch.runtime.progress import listening
-from gpu_sfinch.search.cuda import search as gpu_search
+from gpu_sfinch.search import tuning
 from gpu_sfinch.search.cuda.gpu import Traffic, open_gpu
 from tests import oracle
 from tests.cuda import stand_in
@@ -102,11 +102,12 @@ def test_data_larger_than_the_card(search, metric, emulated):
 
 
 def test_long_work_reports_progress(gpu, monkeypatch):
-    monkeypatch.setattr(gpu_search, "MAX_QUERIES", 64)
-    X, heard = sample(gaussian, 150, 8), []
+    monkeypatch.setattr(tuning, "FIRST_STEPS", 0)
+    monkeypatch.setattr(tuning, "LAUNCH_SECONDS", 0)
+    X, heard = sample(gaussian, 600, 8), []
     with listening(lambda task, done, total: heard.append((done, total))):
         oracle.assert_is_finch(gs.cluster(X, device="cuda"), X)
-    assert heard == [(0, 150), (64, 150), (128, 150), (150, 150)]
+    assert heard[:3] == [(200, 600), (400, 600), (600, 600)]
 
 
 @pytest.mark.parametrize("width", [2, 12])

@@ -41,3 +41,32 @@ def test_rows_that_get_no_candidate_are_searched_exactly(monkeypatch):
 @pytest.mark.parametrize("n", [1, 2, 5000])
 def test_identical_rows_are_one_cluster(n):
     assert gs.cluster(np.ones((n, 3)), neighbors=NearestNeighbors()).n_clusters == [1]
+
+
+class GpuIndexFlat(faiss.IndexFlatL2):
+    """Has the method by which faiss's GPU indexes are known."""
+
+    searches = 0
+
+    def getDevice(self):
+        return 0
+
+    def search(self, *arguments):
+        type(self).searches += 1
+        return super().search(*arguments)
+
+
+class GpuIndexCagra(GpuIndexFlat):
+    pass
+
+
+def test_a_gpu_index_is_used_in_place_and_left_empty():
+    X, index = sample(blobs, 300, 12).astype(np.float32), GpuIndexFlat(12)
+    oracle.assert_is_finch(gs.cluster(X, neighbors=index), X)
+    assert GpuIndexFlat.searches and not index.ntotal
+    index.add(X)
+    with pytest.raises(ValueError, match="holds 300 rows"):
+        gs.cluster(X, neighbors=index)
+    assert index.ntotal == 300
+    with pytest.raises(TypeError, match="GpuIndexCagra twice"):
+        gs.cluster(X, neighbors=GpuIndexCagra(12))

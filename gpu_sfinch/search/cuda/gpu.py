@@ -49,6 +49,7 @@ class Gpu:
         self.name: str = properties["name"].decode()
         self.capability: tuple[int, int] = properties["major"], properties["minor"]
         self.multiprocessors: int = properties["multiProcessorCount"]
+        self._shared_bytes: int = properties["sharedMemPerBlockOptin"]
         if self.capability < _OLDEST_CAPABILITY:
             raise DeviceError(
                 f"{self.name} is too old: the kernels need compute capability 7.5 (Turing) or "
@@ -107,7 +108,13 @@ class Gpu:
         self.traffic.round_trips += 1
         return array.get()
 
-    def launch(self, kernel: str, grid: int | tuple[int, ...], threads: int, *values: Any) -> None:
+    def wait(self) -> None:
+        """Return once all earlier work is done."""
+        self._cupy.cuda.Stream.null.synchronize()
+
+    def launch(
+        self, kernel: str, grid: int | tuple[int, ...], threads: int, *values: Any, shared: int = 0
+    ) -> None:
         """Start ``"file.kernel"``. Numbers take the declared types; None is a null pointer."""
         file, name = kernel.split(".")
         grid = grid if isinstance(grid, tuple) else (grid,)
@@ -116,13 +123,28 @@ class Gpu:
             for parameter, value in zip(signatures(file)[name], values, strict=True)
         )
         if math.prod(grid):
-            with explained(whatever=kernel not in self._kernels):  # the first call compiles it
-                run = self._kernels.get(kernel) or self._cupy.RawKernel(
-                    source(file), name, options=OPTIONS
-                )
-                run(tuple(map(int, grid)), (threads,), arguments)
-            self._kernels[kernel] = run
+            self._kernel(kernel)(tuple(map(int, grid)), (threads,), arguments, shared_mem=shared)
             self.traffic.launches += 1
+
+    def blocks_at_once(self, kernel: str, threads: int, shared: int = 0) -> int:
+        """How many the card runs, with so many bytes of dynamic shared memory each. It may be 0."""
+        compiled, driver = self._kernel(kernel), self._cupy.cuda.driver
+        if shared > compiled.max_dynamic_shared_size_bytes:
+            return 0
+        each = driver.occupancyMaxActiveBlocksPerMultiprocessor(
+            compiled.kernel.ptr, threads, shared
+        )
+        return each * self.multiprocessors
+
+    def _kernel(self, kernel: str) -> Any:
+        if kernel not in self._kernels:
+            file, name = kernel.split(".")
+            with explained(whatever=True):
+                compiled = self._cupy.RawKernel(source(file), name, options=OPTIONS)
+                spare = self._shared_bytes - compiled.shared_size_bytes  # which compiles it
+                compiled.max_dynamic_shared_size_bytes = spare
+            self._kernels[kernel] = compiled
+        return self._kernels[kernel]
 
     def _argument(self, parameter: Parameter, value: Any) -> Any:
         """CuPy checks no argument: a wrong one would be read as raw bytes."""

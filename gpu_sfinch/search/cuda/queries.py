@@ -1,23 +1,34 @@
 """One round trip: send queries, run a filter over a table, and hand in what it found."""
 
+import time
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from gpu_sfinch.runtime.jit import entry
-from gpu_sfinch.runtime.types import record, records
-from gpu_sfinch.search.cuda.gpu import DeviceArray
-from gpu_sfinch.search.cuda.table import DevicePoints, Table, original_on, send_points
+from gpu_sfinch.runtime.threads import run_chunks
+from gpu_sfinch.runtime.types import Slots, record, records
+from gpu_sfinch.search import tuning
+from gpu_sfinch.search.cuda.gpu import DeviceArray, Gpu
+from gpu_sfinch.search.cuda.table import (
+    RECORDS_A_CHUNK,
+    DevicePoints,
+    Table,
+    original_on,
+    send_points,
+)
 from gpu_sfinch.search.space import BOTH, BOUNDS, FOR_NEIGHBOR, FOR_REVERSE, NONE, Space, offer
 
 # As in search.cuh.
-QUERY = record(limit="f8", slot="i4", row="i4", itself="i4", reverse="i4")
+QUERY = record(limit="f8", slot="i4", row="i4", itself="i4", reverse="i4", lock="i4")
+RANK = record(distance="f8", node="i4", is_filled="i4")
 OFFER = record(distance="f8", asker="i4", candidate="i4")
-_TALLY_ROWS = 2  # four 64-bit counts, in the place of two offers, so that one copy fetches all
+_TALLY_ROWS = 2  # four 64-bit counts, in the place of two records, so that one copy fetches all
 
 SPARE_OFFERS = 128
 OFFERS_PER_REVERSE_QUERY = 3
-_WARPS_PER_MULTIPROCESSOR = 16
 
 
 class Batch(NamedTuple):
@@ -25,54 +36,79 @@ class Batch(NamedTuple):
 
     points: DevicePoints
     rows: np.ndarray
+    queries: DeviceArray
     any_reverse: bool
+    is_mutual: bool  # query i is the table's node i, so a pair need be met only once
+
+
+class Work(NamedTuple):
+    """A search, in parts that can be launched apart."""
+
+    n_parts: int
+    first_parts: int  # so many take a moment on any card
+    launch: Callable[[tuple[Any, ...], int, int], None]  # SEARCH_PARAMETERS, start, stop
 
 
 class Filter(Protocol):
     """Rules out most of a table's nodes for each query."""
 
+    can_be_mutual: bool
+
     def update(self, changed: np.ndarray, moved: np.ndarray) -> bool:
         """Follow the table's update. False if the filter must be built anew."""
 
-    def shape(self, n_queries: int) -> tuple[int, int]:
-        """How many warps the queries take, and how many ways the nodes can be split."""
-
-    def launch(self, batch: Batch, splits: int, shared: tuple[Any, ...]) -> None:
-        """Start the search. ``shared`` are the kernel's SEARCH_PARAMETERS."""
+    def prepare(self, batch: Batch) -> Work:
+        """Get ready to search for these queries."""
 
 
-def answer(table: Table, filter: Filter, askers: Space, slots: np.ndarray) -> None:
-    """Offer the table's nodes to some queries, and those queries to the nodes."""
-    gpu, space, k, n = table.gpu, table.space, askers.k, len(slots)
-    points, rows = _query_points(table, askers, slots)
-    nodes, queries = askers.nodes.take(slots), np.empty(n, QUERY)
-    queries["limit"], queries["slot"], queries["row"] = nodes["distance"], slots, rows
-    queries["itself"] = slots - table.start if askers is space else NONE
-    queries["reverse"] = nodes["role"] == BOTH
-    n_reverse = int(np.count_nonzero(queries["reverse"]))
+def answer(
+    table: Table, filter: Filter, askers: Space, slots: np.ndarray, tell: Callable[[float], None]
+) -> None:
+    """Offer the table's nodes to some queries, and those queries to the nodes.
 
-    warps, most_splits = filter.shape(n)
-    splits = gpu.multiprocessors * _WARPS_PER_MULTIPROCESSOR // (warps * k)
-    splits = max(1, min(splits, most_splits))
-    ranks, sent = gpu.empty(splits * n * k, OFFER), gpu.upload(queries)
-    capacity = n * k * min(splits, 3) + n_reverse * OFFERS_PER_REVERSE_QUERY + SPARE_OFFERS
+    ``tell`` hears the share that is done, if it takes more than one launch.
+    """
+    gpu, space, k = table.gpu, table.space, askers.k
+    is_whole = askers is space and len(slots) == space.n_present and table.size == space.size
+    if is_mutual := is_whole and filter.can_be_mutual:
+        slots = np.arange(space.size, dtype=np.int32)
+    n, (points, rows) = len(slots), _query_points(table, askers, slots)
+    queries, first = np.empty(n, QUERY), table.start if askers is space else NONE
+    run_chunks(
+        partial(_describe, askers, slots, rows, first, is_mutual, queries), n, RECORDS_A_CHUNK
+    )
+    n_reverse = 0 if is_mutual else int(np.count_nonzero(queries["reverse"]))
+    batch = Batch(points, rows, gpu.upload(queries), is_mutual or n_reverse > 0, is_mutual)
+
+    capacity, n_ranks = n_reverse * OFFERS_PER_REVERSE_QUERY + SPARE_OFFERS, n * k
     while True:
-        found = gpu.zeros(2 * (_TALLY_ROWS + capacity), np.uint64)
-        shared = (*table.points, table.nodes, *points, sent, n, k, ranks, found)
-        filter.launch(
-            Batch(points, rows, n_reverse > 0), splits, (*shared, _offers_in(found), capacity)
-        )
+        found = gpu.zeros(2 * (_TALLY_ROWS + n_ranks + capacity), np.uint64)
+        lists = found[2 * _TALLY_ROWS :].view(np.uint8).reshape(-1, OFFER.itemsize)
+        shared = *table.points, table.nodes, *points, batch.queries, n, k
+        _pace(gpu, filter.prepare(batch), (*shared, lists, found, lists[n_ranks:], capacity), tell)
         fetched = gpu.download(found)
         n_offers, *counts = fetched[:4].tolist()
         space.counts[[FOR_NEIGHBOR, FOR_REVERSE, BOUNDS]] += counts
         if n_offers <= capacity:
             break
         capacity = n_offers  # the bounds on the device are now tight, so a second try finds fewer
-    _offer_all(askers, space, fetched.view(OFFER)[_TALLY_ROWS : _TALLY_ROWS + n_offers])
+    ranks = fetched.view(RANK)[_TALLY_ROWS:]
+    run_chunks(
+        partial(_offer_ranks, askers, space, slots, ranks, table.start), n, 1 + RECORDS_A_CHUNK // k
+    )
+    _offer_back(space, fetched.view(OFFER)[_TALLY_ROWS + n_ranks :][:n_offers])
 
 
-def _offers_in(found: DeviceArray) -> DeviceArray:
-    return found[2 * _TALLY_ROWS :].view(np.uint8).reshape(-1, OFFER.itemsize)
+def _pace(gpu: Gpu, work: Work, shared: tuple[Any, ...], tell: Callable[[float], None]) -> None:
+    """Keep launches short, so that Ctrl-C is heard and no display's watchdog ends them."""
+    start, size, began = 0, max(1, work.first_parts), time.perf_counter()
+    while start + size < work.n_parts:
+        work.launch(shared, start, start + size)
+        gpu.wait()
+        start, took, began = start + size, time.perf_counter() - began, time.perf_counter()
+        size = max(1, int(size * min(tuning.LAUNCH_GROWTH, tuning.LAUNCH_SECONDS / took)))
+        tell(start / work.n_parts)
+    work.launch(shared, start, work.n_parts)
 
 
 def _query_points(
@@ -81,14 +117,49 @@ def _query_points(
     """Points on the card, and each query's row among them."""
     gpu, first, last = table.gpu, int(slots.min()), int(slots.max())
     if askers is table.space and table.start <= first and last < table.start + table.size:
-        return table.points, slots - table.start
+        return table.points, slots - np.int32(table.start)
     if original_on(gpu, askers.points) is not None:
         return send_points(gpu, askers.points, slice(first, last + 1)), slots - first
     return send_points(gpu, askers.points, slots), np.arange(len(slots), dtype=np.int32)
 
 
 @entry
-def _offer_all(askers: Space, space: Space, offers: Annotated[np.ndarray, records(OFFER)]) -> None:
-    """Only a space's own queries bring reverse offers, so ``askers`` names both kinds of asker."""
+def _describe(
+    askers: Space,
+    slots: Slots,
+    rows: Slots,
+    first: int,
+    is_mutual: bool,
+    queries: Annotated[np.ndarray, records(QUERY)],
+    start: int,
+    stop: int,
+) -> None:
+    """``first`` is the table's first slot, or `NONE` if the queries come from outside."""
+    for at in range(start, stop):
+        node, query = askers.nodes[slots[at]], queries[at]
+        query.limit = node.distance if node.present else -1.0
+        query.slot, query.row, query.lock = slots[at], rows[at], 0
+        query.itself = NONE if first == NONE else slots[at] - first
+        query.reverse = node.present if is_mutual else node.role == BOTH
+
+
+@entry
+def _offer_ranks(
+    askers: Space,
+    space: Space,
+    slots: Slots,
+    ranks: Annotated[np.ndarray, records(RANK)],
+    first: int,
+    start: int,
+    stop: int,
+) -> None:
+    for at in range(start, stop):
+        for found in ranks[at * askers.k : (at + 1) * askers.k]:
+            if found.is_filled:
+                offer(askers, slots[at], space, first + found.node, found.distance)
+
+
+@entry
+def _offer_back(space: Space, offers: Annotated[np.ndarray, records(OFFER)]) -> None:
     for found in offers:
-        offer(askers, found.asker, space, found.candidate, found.distance)
+        offer(space, found.asker, space, found.candidate, found.distance)

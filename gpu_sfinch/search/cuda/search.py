@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -16,8 +17,7 @@ from gpu_sfinch.search.cuda.table import Table
 from gpu_sfinch.search.settings import Ancestors, Settings
 from gpu_sfinch.search.space import MOVED, Space
 
-MAX_QUERIES = 1 << 18  # in one launch: several waves of warps, and Ctrl-C is heard between them
-_BYTES_PER_NEIGHBOR = 96  # its ranking, and its share of the offers
+_BYTES_PER_NEIGHBOR, _BYTES_PER_QUERY = 16, 96  # its rank; its record, and its share of the offers
 
 
 class GpuSearch:
@@ -60,16 +60,20 @@ class GpuSearch:
                 self.forget()
 
     def _search(self, askers: Space) -> None:
-        queries, is_long = askers.queries[: askers.n_queries], False
+        queries, space, is_long = askers.queries[: askers.n_queries], self._space, False
+
+        def tell(first: int, size: int, start: int, count: int, share: float) -> None:
+            nonlocal is_long
+            pairs, is_long = len(queries) * first + (start + share * count) * size, True
+            report("neighbours", int(pairs / space.size), len(queries))
+
         for table, filter in self._tables():
-            each = self._row_bytes(askers) + _BYTES_PER_NEIGHBOR * askers.k
-            step = min(MAX_QUERIES, max(TILE, self._free_bytes // 4 // each))
-            is_long = len(queries) > step
+            each = self._row_bytes(askers) + _BYTES_PER_QUERY + _BYTES_PER_NEIGHBOR * askers.k
+            step = max(TILE, self._free_bytes // 4 // each)
             for start in range(0, len(queries), step):
-                if is_long:
-                    pairs = len(queries) * table.start + start * table.size
-                    report("neighbours", pairs // self._space.size, len(queries))
-                answer(table, filter, askers, queries[start : start + step])
+                some = queries[start : start + step]
+                so_far = partial(tell, table.start, table.size, start, len(some))
+                answer(table, filter, askers, some, so_far)
             del table, filter  # before the next tile is sent
         if is_long:
             report("neighbours", len(queries), len(queries))

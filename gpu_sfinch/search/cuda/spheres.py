@@ -7,7 +7,7 @@ import numpy as np
 
 from gpu_sfinch.runtime.types import record
 from gpu_sfinch.search.cuda.gpu import WARP, blocks_for
-from gpu_sfinch.search.cuda.queries import Batch
+from gpu_sfinch.search.cuda.queries import Batch, Work
 from gpu_sfinch.search.cuda.table import Table, launch_warps, scatter
 from gpu_sfinch.search.kd_order import kd_order
 from gpu_sfinch.search.settings import Ancestors
@@ -15,6 +15,7 @@ from gpu_sfinch.search.space import NONE
 
 RADII = record(points="f8", balls="f8")  # as in spheres.cu
 _ORDERING_COLUMNS = 16
+_WARPS_A_MULTIPROCESSOR = 16
 
 
 class SphereFilter:
@@ -24,6 +25,8 @@ class SphereFilter:
     node keeps its place when it moves, and a new one takes the next spare place. Either can
     loosen a sphere, so after enough of them the filter is built anew.
     """
+
+    can_be_mutual = False
 
     def __init__(self, table: Table, ancestors: Ancestors | None) -> None:
         gpu, rows = table.gpu, table.present_rows()
@@ -62,12 +65,17 @@ class SphereFilter:
         self._fit(np.unique(places[places != NONE] // WARP))
         return True
 
-    def shape(self, n_queries: int) -> tuple[int, int]:
-        return n_queries, self._n_outer
+    def prepare(self, batch: Batch) -> Work:
+        """A part is a query. If they are few, the outer spheres are split among warps."""
+        gpu, n = self._table.gpu, len(batch.rows)
+        wave = gpu.multiprocessors * _WARPS_A_MULTIPROCESSOR
+        splits = max(1, min(wave // n, self._n_outer))
 
-    def launch(self, batch: Batch, splits: int, shared: tuple[Any, ...]) -> None:
-        gpu, own = self._table.gpu, (*self._spheres, self._n_inner, self._n_outer)
-        launch_warps(gpu, "spheres.search_spheres", len(batch.rows), *shared, *own, splits=splits)
+        def launch(shared: tuple[Any, ...], start: int, stop: int) -> None:
+            own = *self._spheres, self._n_inner, self._n_outer, start, stop
+            launch_warps(gpu, "spheres.search_spheres", stop - start, *shared, *own, splits=splits)
+
+        return Work(n, wave, launch)
 
     def _fit(self, inner: np.ndarray) -> None:
         """Refit some inner spheres, and the outer ones around them."""

@@ -1,18 +1,22 @@
 """The device's copy of a range of a space's slots."""
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from gpu_sfinch.core.metric import Points
 from gpu_sfinch.runtime.cuda import ORIGINALS
-from gpu_sfinch.runtime.types import record
+from gpu_sfinch.runtime.jit import entry
+from gpu_sfinch.runtime.threads import run_chunks
+from gpu_sfinch.runtime.types import Slots, record, records
 from gpu_sfinch.search.cuda.gpu import WARP, DeviceArray, Gpu, blocks_for
-from gpu_sfinch.search.space import Space, is_open
+from gpu_sfinch.search.space import Space, reach
 
 FORMATS = ("uint8", "float16", "bfloat16", "float32", "float64")  # as in common.cuh
 NODE = record(key="i8", reach="f8", slot="i4", present="i4")  # as in search.cuh
 WARPS = 4  # in a block of most kernels
+RECORDS_A_CHUNK = 1 << 16  # for one thread of the host
 
 
 class DevicePoints(NamedTuple):
@@ -65,7 +69,7 @@ class Table:
         self.size, self.capacity = stop - start, capacity
         self.itemsize = space.points.itemsize
         self.points = send_points(gpu, space.points, slice(start, stop), capacity)
-        self.nodes = gpu.upload(self._records(np.arange(start, stop)), capacity)
+        self.nodes = gpu.upload(self._records(np.arange(start, stop, dtype=np.int32)), capacity)
 
     def present_rows(self) -> np.ndarray:
         present = self.space.nodes["present"][self.start : self.start + self.size]
@@ -90,7 +94,16 @@ class Table:
                 scatter(gpu, points.divisors[moved], places, self.points.divisors)
 
     def _records(self, slots: np.ndarray) -> np.ndarray:
-        nodes, records = self.space.nodes.take(slots), np.empty(len(slots), NODE)
-        records["key"], records["slot"], records["present"] = nodes["key"], slots, nodes["present"]
-        records["reach"] = np.where(is_open(nodes["role"]), -1, nodes["distance"])
-        return records
+        out = np.empty(len(slots), NODE)
+        run_chunks(partial(_describe, self.space, slots, out), len(slots), RECORDS_A_CHUNK)
+        return out
+
+
+@entry
+def _describe(
+    space: Space, slots: Slots, out: Annotated[np.ndarray, records(NODE)], start: int, stop: int
+) -> None:
+    for at in range(start, stop):
+        node, sent = space.nodes[slots[at]], out[at]
+        sent.key, sent.slot, sent.present = node.key, slots[at], node.present
+        sent.reach = reach(space, slots[at])
