@@ -68,6 +68,7 @@ class Approximate:
         cells = Cells(codes, len(slots) // CELL_SIZE)
         routes = cells.nearest(codes, everyone, _FIRST_CELLS)
         homes = routes[:, 0].copy()
+        del codes  # they are cheap to make again, and as large as a quarter of the index
         if np.square(np.bincount(homes)).sum() > _MOST_MET * len(slots) ** 2:
             return None
         space = asking_space(points, k, None, slots)
@@ -77,7 +78,9 @@ class Approximate:
         checked = np.random.default_rng(0).choice(len(slots), n_checked, replace=False)
         truth = by_cell.true_neighbors(slots[checked])
         needs = _needs(space.nodes["distance"][slots])
-        sample = _Sample(codes, homes, needs, checked, np.searchsorted(slots, truth))
+        ends = np.column_stack([checked, np.searchsorted(slots, truth)])
+        involved, places = np.unique(ends, return_inverse=True)
+        sample = _Sample(codes_of(points, slots, involved), homes, needs, involved, places)
         effort = sample.effort_for(self._wanted, cells)
         if effort is None and cells.widen():
             effort, routes = sample.effort_for(self._wanted, cells), routes[:, :0]
@@ -86,8 +89,7 @@ class Approximate:
         counts = _counts(needs, effort)
         if effort > routes.shape[1]:
             del routes
-            routes = cells.nearest(codes, everyone, effort)
-        del codes, sample
+            routes = cells.nearest(codes_of(points, slots), everyone, effort)
 
         if self._visit:
             self._visit(space, slots, homes, routes, counts)
@@ -116,22 +118,20 @@ def _counts(needs: np.ndarray, effort: int) -> np.ndarray:
 
 @dataclass
 class _Sample:
-    """Some ``checked`` nodes, and the ``truth`` about their neighbours."""
+    """Some nodes, and their true neighbours."""
 
-    codes: np.ndarray
+    codes: np.ndarray  # of those involved
     homes: np.ndarray
     needs: np.ndarray
-    checked: np.ndarray
-    truth: np.ndarray
+    involved: np.ndarray
+    places: np.ndarray  # in `involved`: a row for each node, and after it its neighbours
 
     def effort_for(self, recall: float, cells: Cells) -> int | None:
         """The least for which `_counts` gives that recall; None if it is too much.
 
         A true neighbour is found if either node visits the other's home, so no search is needed.
         """
-        involved, places = np.unique(
-            np.column_stack([self.checked, self.truth]), return_inverse=True
-        )
+        involved, places = self.involved, self.places
         own, others = np.broadcast_arrays(places[:, :1], places[:, 1:])
         homes, needs = self.homes[involved], self.needs[involved]
         sizes = np.bincount(self.homes, minlength=len(cells.centers))
@@ -140,9 +140,11 @@ class _Sample:
         routes, n_met = np.empty((0, 0)), 0
         for rank in range(cells.most_visited):
             if rank == routes.shape[1]:
-                routes = cells.nearest(self.codes, involved, max(_FIRST_CELLS, 4 * rank))
+                routes = cells.nearest(
+                    self.codes, np.arange(len(involved)), max(_FIRST_CELLS, 4 * rank)
+                )
             n_met += sizes[routes[own[:, 0], rank]].sum()
-            if n_met > _MOST_MET * len(self.homes) * len(self.checked):
+            if n_met > _MOST_MET * len(self.homes) * len(places):
                 break
             np.minimum(ranks, rank, out=ranks, where=routes[ends, rank] == wanted)
             if _is_enough((ranks < _counts(needs, rank + 1)[ends]).any(axis=0), recall):

@@ -1,6 +1,7 @@
 """Points as bytes, by arithmetic that rounds alike on every processor."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,14 +21,15 @@ _MOST_SQUARED, _RADIUS = 2**15 - 1, 178.0  # so that no product overflows an int
 _SAMPLE, _UNCLIPPED = 256, 0.9  # rows, and the share of them that is only rounded
 
 
-def codes_of(points: Points, slots: np.ndarray) -> np.ndarray:
-    """Centred on the median, and scaled so that few are clipped."""
+def codes_of(points: Points, slots: np.ndarray, chosen: Any = slice(None)) -> np.ndarray:
+    """Of the ``chosen`` slots: centred on the median of all, and scaled so that few are clipped."""
     sample = points.coordinates(slots[:: 1 + len(slots) // _SAMPLE])
     center = np.sort(sample, axis=0)[len(sample) // 2]
     gaps = np.abs(sample - center)
     norms = np.sqrt(np.square(gaps).cumsum(axis=1)[:, -1])  # `sum` promises no order
     steps = np.sort(np.maximum(norms / _RADIUS, gaps.max(axis=1) / MOST_BYTE))
-    return _codes(points, slots, center, 1 / max(steps[int(len(steps) * _UNCLIPPED)], 1e-140))
+    scale = 1 / max(steps[int(len(steps) * _UNCLIPPED)], 1e-140)
+    return _codes(points, slots[chosen], center, scale)
 
 
 def rounded(table: np.ndarray) -> np.ndarray:
