@@ -13,7 +13,7 @@ dependencies:
       - numba==0.64.*  # the newest that cuML accepts
       - cuml-cu13==26.10.*
       - cuvs-cu13==26.10.*
-      - torch==2.11.*
+      - torch>=2.11
       - flashlib==0.4.*
       - pytest>=8
       - hypothesis>=6.100

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from gpu_sfinch.grouping.neighborhoods import RankGraph
+from gpu_sfinch.runtime.intrinsics import prefetch
 from gpu_sfinch.runtime.jit import allocating_entry
 from gpu_sfinch.runtime.threads import run_chunks
 from gpu_sfinch.runtime.types import Float32Table, Int32Table
@@ -12,6 +13,7 @@ from gpu_sfinch.runtime.types import Float32Table, Int32Table
 _PASSES = 6
 _KEPT = 4  # groups that a vertex keeps a share in
 _NEGLIGIBLE = 0.005
+_AHEAD = 24  # arcs, whose far ends are fetched early
 
 
 def settled(graph: RankGraph, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -47,6 +49,9 @@ def _average(
         for arc in range(first, last):
             other, weight = np.uint32(targets[arc]), weights[arc]
             total += weight
+            coming = np.uint32(targets[min(arc + _AHEAD, len(targets) - 1)])
+            prefetch(groups[coming], 0)
+            prefetch(shares[coming], 0)
             for place in range(_KEPT):  # with no branch, since none could be predicted
                 group, gain = np.uint32(groups[other, place]), weight * shares[other, place]
                 met[np.uint32(n_met)] = group
