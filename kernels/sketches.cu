@@ -38,7 +38,6 @@ struct Margins {
 
 // The nodes' or the queries' side of a search. Each array is padded to whole tiles.
 struct Side {
-  const uint4* sketches;
   const float* norms;
   Bounds* bounds;
 };
@@ -234,8 +233,7 @@ extern "C" __global__ void __launch_bounds__(TILE_THREADS, 2)
 search_sketches(SEARCH_PARAMETERS, SKETCH_PARAMETERS, int first_turn, int n_turns, int stride, bool keeps_queries) {
   extern __shared__ uint4 staged[];
   __shared__ Scratch scratches[TILE_THREADS / WARP];
-  Sieve sieve{{SEARCH_ARGUMENTS}, {(const uint4*)sketches, norms, bounds},
-              {(const uint4*)query_sketches, query_norms, query_bounds}, {scale, steps},
+  Sieve sieve{{SEARCH_ARGUMENTS}, {norms, bounds}, {query_norms, query_bounds}, {scale, steps},
               any_reverse, is_mutual, scratches[threadIdx.x / WARP]};
   sieve.first_query = blockIdx.x * TILE + first_row_of_warp();
   if (lane() == 0) sieve.scratch.n_queued = 0;
@@ -244,10 +242,7 @@ search_sketches(SEARCH_PARAMETERS, SKETCH_PARAMETERS, int first_turn, int n_turn
   int start = (long long)n_turns * blockIdx.y / gridDim.y, stop = n_turns * (blockIdx.y + 1LL) / gridDim.y;
   int first_tile = ((long long)(first_turn + start) * stride + (is_mutual ? blockIdx.x : 0)) % n_tiles;
   Tour tour{first_tile, stride, n_tiles};
-  const uint4* query_tile = sieve.queries.sketches + (long long)blockIdx.x * steps * Pipeline::STEP_SIZE;
-  Pipeline pipeline{query_tile + threadIdx.x, sieve.nodes.sketches + threadIdx.x, steps, keeps_queries,
-                    (unsigned)__cvta_generic_to_shared(staged), tour};
-  pipeline.fill();
+  Pipeline pipeline(query_sketches, sketches, steps, staged, keeps_queries, tour);
 
   for (int n_left = stop - start, n_queued = 0; n_left > 0; n_left--, tour.advance()) {
     sieve.first_node = tour.tile * TILE + first_column_of_warp();

@@ -21,8 +21,8 @@ __device__ inline int first_column_of_warp() { return threadIdx.x / WARP % 2 * Q
 
 // Turing has no asynchronous copy, and only the shape 16 x 8 by 8 x 8.
 #if __CUDA_ARCH__ < 800
-__device__ inline void start_copy(unsigned to, const uint4* from) {
-  *(uint4*)__cvta_shared_to_generic(to) = *from;
+__device__ inline void start_copy(unsigned to, const void* from) {
+  *(uint4*)__cvta_shared_to_generic(to) = *(const uint4*)from;
 }
 __device__ inline void close_copies() {}
 template <int LEFT> __device__ inline void await_copies() {}
@@ -36,7 +36,7 @@ __device__ inline void multiply_add(float (&sum)[4], const unsigned (&left)[4], 
                  : "r"(left[2 * half]), "r"(left[2 * half + 1]), "r"(right[half]));
 }
 #else
-__device__ inline void start_copy(unsigned to, const uint4* from) {
+__device__ inline void start_copy(unsigned to, const void* from) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" : : "r"(to), "l"(from) : "memory");
 }
 __device__ inline void close_copies() { asm volatile("cp.async.commit_group ;" : : : "memory"); }
@@ -66,50 +66,49 @@ struct Tour {
 };
 
 // Shared memory holds STAGES steps of nodes, and after them the queries: all their steps if
-// `keeps_queries`, and otherwise as many as of the nodes.
+// `keeps_queries`, and otherwise as many as of the nodes. Stages are offsets in bytes.
 struct Pipeline {
-  static constexpr int STEP_SIZE = STAGE_BYTES / sizeof(uint4);
-  const uint4 *query_tile, *node_tiles;  // from this thread's first share on
-  int steps;
+  static constexpr int WARP_BYTES = STAGE_BYTES * WARP / TILE_THREADS;  // that a warp copies of a step
+  static constexpr int QUERIES = STAGES * STAGE_BYTES;
+  const char *query_tile, *node_tiles;  // from this thread's share on
+  unsigned steps, shared;
   bool keeps_queries;
-  unsigned shared;
   Tour ahead;
-  int ahead_step = 0, ahead_stage = 0, stage = 0;
-  bool lacks_queries = true;
+  unsigned ahead_step = 0, stage = 0, spare_stage = (STAGES - 1) * STAGE_BYTES;
 
-  __device__ unsigned nodes_at(int stage) const { return shared + stage * STAGE_BYTES; }
-  __device__ unsigned queries_at(int stage, int step) const {
-    return nodes_at(STAGES + (keeps_queries ? step : stage));
+  __device__ static unsigned own_share() { return threadIdx.x / WARP * WARP_BYTES + lane() * 16; }
+
+  __device__ Pipeline(const void* queries, const void* nodes, int steps, void* staged, bool keeps_queries, Tour tour)
+      : query_tile((const char*)queries + (long long)blockIdx.x * steps * STAGE_BYTES + own_share()),
+        node_tiles((const char*)nodes + own_share()), steps(steps), shared(__cvta_generic_to_shared(staged)),
+        keeps_queries(keeps_queries), ahead(tour) {
+    for (int step = 0; keeps_queries && step < steps; step++) copy_step(QUERIES + step * STAGE_BYTES, query_tile, step);
+    for (int at = 0; at < STAGES - 1; at++) fetch(at * STAGE_BYTES, keeps_queries);
   }
 
-  __device__ static void copy_step(unsigned to, const uint4* from) {
+  __device__ void copy_step(unsigned to, const char* tiles, unsigned step) const {
+    const char* from = tiles + (unsigned long long)step * STAGE_BYTES;
 #pragma unroll
-    for (int at = 0; at < STEP_SIZE; at += TILE_THREADS) start_copy(to + 16 * (threadIdx.x + at), from + at);
+    for (int at = 0; at < WARP_BYTES; at += WARP * 16) start_copy(shared + own_share() + to + at, from + at);
   }
 
-  // Past the end of the tour this fetches tiles that are not used, which is cheaper than asking.
-  __device__ void fetch() {
-    copy_step(nodes_at(ahead_stage), node_tiles + (long long)(ahead.tile * steps + ahead_step) * STEP_SIZE);
-    if (lacks_queries) copy_step(queries_at(ahead_stage, ahead_step), query_tile + ahead_step * STEP_SIZE);
+  // Past the block's last turn this fetches tiles that are not used, which is cheaper than asking.
+  __device__ void fetch(unsigned stage, bool has_queries) {
+    copy_step(stage, node_tiles, ahead.tile * steps + ahead_step);
+    if (!has_queries) copy_step(QUERIES + stage, query_tile, ahead_step);
     close_copies();
-    ahead_stage = ahead_stage + 1 < STAGES ? ahead_stage + 1 : 0;
     if (++ahead_step == steps) {
-      ahead_step = 0, lacks_queries = !keeps_queries;
+      ahead_step = 0;
       ahead.advance();
     }
   }
 
-  __device__ void fill() {
-    for (int at = 1; at < STAGES; at++) fetch();
-  }
-
-  __device__ __forceinline__ void add_step(Products& sums, int step, bool is_idle) {
+  template <bool HAS_QUERIES> __device__ __forceinline__ void add_step(Products& sums, int step, bool is_idle) {
     constexpr int MATRIX = 128, EIGHT_ROWS = MATRIX * STEP / 8;  // bytes
     int low = lane() / 8 % 2, high = lane() / 16, row = lane() % 8 * 16;
-    unsigned left = queries_at(stage, step) + (first_row_of_warp() / 8 + low) * EIGHT_ROWS + high * MATRIX + row;
-    unsigned right = nodes_at(stage) + (first_column_of_warp() / 8 + high) * EIGHT_ROWS + low * MATRIX + row;
-    stage = stage + 1 < STAGES ? stage + 1 : 0;
-    if (is_idle) return fetch();
+    unsigned left = shared + (first_row_of_warp() / 8 + low) * EIGHT_ROWS + high * MATRIX + row;
+    unsigned right = shared + (first_column_of_warp() / 8 + high) * EIGHT_ROWS + low * MATRIX + row;
+    left += QUERIES + (HAS_QUERIES ? step * STAGE_BYTES : stage), right += stage;
 #pragma unroll
     for (int half = 0; half < 2; half++) {
       unsigned rows[STRIPS][4], columns[GROUPS / 2][4];
@@ -118,7 +117,11 @@ struct Pipeline {
         load_matrices(rows[at], left + 2 * (at * EIGHT_ROWS + half * MATRIX));
         load_matrices(columns[at], right + 2 * (at * EIGHT_ROWS + half * MATRIX));
       }
-      if (half == 0) fetch();
+      if (half == 0) {
+        fetch(spare_stage, HAS_QUERIES);
+        spare_stage = stage, stage = stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
+      }
+      if (is_idle) return;
 #pragma unroll
       for (int group = 0; group < GROUPS; group++)
 #pragma unroll
@@ -127,17 +130,22 @@ struct Pipeline {
     }
   }
 
-  // By the block: the products with the tour's next tile. Returns whether any thread voted.
-  __device__ __forceinline__ bool multiply(Products& sums, bool is_idle, bool vote) {
-    await_copies<STAGES - 2>();
-    vote = __syncthreads_or(vote);
-    add_step(sums, 0, is_idle);
+  template <bool HAS_QUERIES> __device__ __forceinline__ void add_steps(Products& sums, bool is_idle) {
+    add_step<HAS_QUERIES>(sums, 0, is_idle);  // apart, so that the compiler need not zero the sums
 #pragma unroll 1
     for (int step = 1; step < steps; step++) {
       await_copies<STAGES - 2>();
       __syncthreads();
-      add_step(sums, step, is_idle);
+      add_step<HAS_QUERIES>(sums, step, is_idle);
     }
+  }
+
+  // By the block: the products with the tour's next tile. Returns whether any thread voted.
+  __device__ __forceinline__ bool multiply(Products& sums, bool is_idle, bool vote) {
+    await_copies<STAGES - 2>();
+    vote = __syncthreads_or(vote);
+    if (keeps_queries) add_steps<true>(sums, is_idle);
+    else add_steps<false>(sums, is_idle);
     return vote;
   }
 };
