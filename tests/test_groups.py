@@ -51,6 +51,11 @@ def test_blobs_come_out_whole(sizes, width):
     assert_finds(*blobs(sizes, width))
 
 
+@pytest.mark.parametrize(("n", "width"), [(50, 1), (30, 2), (50, 2), (70, 2)])
+def test_a_small_gaussian_is_one_group(n, width):
+    assert {len(gs.groups(blobs([n], width, seed)[0]).sizes) for seed in range(10)} == {1}
+
+
 @pytest.mark.parametrize("width", [2, 10])
 def test_wild_cells_and_copies(width):
     X, classes = blobs([300] * 6, width)

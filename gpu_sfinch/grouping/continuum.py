@@ -15,6 +15,7 @@ _SURELY_FEW = 2.3  # as an estimate, which falls short in small tables
 # A border is a gap if it is under this share of a group's density, or if no step across it is
 # shorter than so many of the group's spacings.
 _DIP, _STEP = 0.35, 1.2
+_STEADY_RANK = 6  # the distances to nearer neighbours vary too much by chance
 _CORE = 0.25  # of an island's vertices: its densest
 # Cuts through one Gaussian exceed these; those between the classes of real data seldom do.
 _THROUGH_CORE, _THROUGH_PAIRS, _LIKE_CHANCE = 0.75, 0.7, 0.4
@@ -45,7 +46,8 @@ def _dimension(hoods: Neighborhoods) -> float:
 
 def _spacings(hoods: Neighborhoods) -> np.ndarray:
     """The radius of each vertex's neighbourhood, averaged over its neighbours."""
-    k = max(1, math.isqrt(len(hoods.near)) // 2)
+    n = len(hoods.near)
+    k = max(1, math.isqrt(n) // 2, min(_STEADY_RANK, n // _STEADY_RANK))
     spacings, near = hoods.radii(k), hoods.near[:, :k]
     for _ in range(2):
         total = np.append(spacings, 0)[near].sum(axis=1)
