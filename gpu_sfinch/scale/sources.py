@@ -9,6 +9,7 @@ from gpu_sfinch.core.validation import check_recall, is_cosine
 from gpu_sfinch.runtime.progress import showing_progress
 from gpu_sfinch.scale import budget
 from gpu_sfinch.search.approximate import with_recall
+from gpu_sfinch.search.cuda.gpu import reusing_memory
 from gpu_sfinch.search.device import parse_device, resolve_device
 from gpu_sfinch.search.external import Proposed
 from gpu_sfinch.search.knn import Exact, Source
@@ -40,6 +41,8 @@ def searching(
         source: Source
         if client is None:
             source, visit = Exact(resolve_device(device)), None
+            if neighbors is None:  # another tool may need the card's memory meanwhile
+                stack.enter_context(reusing_memory())
         else:
             from gpu_sfinch.scale.distributed import on_workers
 

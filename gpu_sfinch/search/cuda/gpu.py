@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,6 +74,9 @@ class Gpu:
 
     def release(self) -> None:
         """Give the card back the memory of every array that has gone, for other libraries."""
+        if (later := _releases.get()) is not None:
+            later.add(self)
+            return
         with suppress(DeviceError), self.active():
             self._pool.free_all_blocks()
 
@@ -159,6 +163,22 @@ class Gpu:
         if dtype is not None and value.dtype != dtype:
             raise TypeError(f"{name} must hold {dtype.__name__}, not {value.dtype}")
         return value
+
+
+_releases: ContextVar[set[Gpu] | None] = ContextVar("releases", default=None)
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Put off every `Gpu.release` until the block ends, since asking the driver is slow."""
+    used: set[Gpu] = set()
+    token = _releases.set(used)
+    try:
+        yield
+    finally:
+        _releases.reset(token)
+        for gpu in used:
+            gpu.release()
 
 
 def _plain_layout(shape: int | tuple[int, ...], dtype: Any) -> tuple[tuple[int, ...], np.dtype]:
