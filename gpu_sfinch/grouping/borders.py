@@ -52,10 +52,12 @@ def _average(
             coming = np.uint32(targets[min(arc + _AHEAD, len(targets) - 1)])
             prefetch(groups[coming], 0)
             prefetch(shares[coming], 0)
-            for place in range(_KEPT):  # with no branch, since none could be predicted
+            for place in range(_KEPT):
                 group, gain = np.uint32(groups[other, place]), weight * shares[other, place]
+                if gain == 0:  # and so are the rest
+                    break
                 met[np.uint32(n_met)] = group
-                n_met += (sums[group] == 0) & (gain > 0)
+                n_met += sums[group] == 0
                 sums[group] += gain
         for place in range(_KEPT):
             top = met[0]
