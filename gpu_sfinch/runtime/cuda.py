@@ -7,6 +7,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from gpu_sfinch.runtime.threads import run_chunks
+
+STAGED_BYTES = 1 << 22  # a thread's piece of a large transfer
 _DLPACK_GPU_MEMORY = (2, 13)  # kDLCUDA and kDLCUDAManaged
 _INSTALL = (
     "install CuPy for the CUDA version that nvidia-smi shows, and no other CuPy: "
@@ -77,6 +80,42 @@ def is_on_gpu(data: Any) -> bool:
         return False
 
 
+def fetch(array: Any) -> np.ndarray:
+    """A device array's values, once the current stream's work is done."""
+    if array.nbytes <= 2 * STAGED_BYTES or not array.flags.c_contiguous:
+        return array.get()
+    values = np.empty(array.shape, array.dtype)
+    _in_pieces(array, values, is_fetch=True)
+    return values
+
+
+def send(values: np.ndarray, array: Any) -> None:
+    """Write C-ordered values into a device array like them."""
+    if array.nbytes <= 2 * STAGED_BYTES:
+        array.set(values)
+    else:
+        _in_pieces(array, values, is_fetch=False)
+
+
+def _in_pieces(array: Any, values: np.ndarray, is_fetch: bool) -> None:
+    """Through pinned memory on all cores. The driver's own copy takes one, and is far slower."""
+    cuda = load_cupy().cuda
+    there, here = array.reshape(-1).view(np.uint8), values.reshape(-1).view(np.uint8)
+
+    def copy(start: int, stop: int) -> None:
+        with cuda.Device(array.device.id), cuda.Stream.null:
+            staged = np.frombuffer(cuda.alloc_pinned_memory(STAGED_BYTES), np.uint8, stop - start)
+            if is_fetch:
+                here[start:stop] = there[start:stop].get(out=staged)
+            else:
+                staged[:] = here[start:stop]
+                there[start:stop].set(staged)
+                cuda.Stream.null.synchronize()
+
+    cuda.get_current_stream().synchronize()
+    run_chunks(copy, len(here), STAGED_BYTES)
+
+
 def borrow(data: Any) -> tuple[np.ndarray, Any]:
     """A GPU array's values on the host, and a CuPy view of its memory.
 
@@ -86,7 +125,7 @@ def borrow(data: Any) -> tuple[np.ndarray, Any]:
     with explained(), cupy.cuda.Device(data.__dlpack_device__()[1]):
         view = cupy.from_dlpack(data)
         if view.dtype.name != "bfloat16":
-            return view.get(), view
-        widened = view.view(np.uint16).get().astype(np.uint32)
+            return fetch(view), view
+        widened = fetch(view.view(np.uint16)).astype(np.uint32)
         widened <<= 16
         return widened.view(np.float32), view

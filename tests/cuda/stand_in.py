@@ -173,8 +173,12 @@ class ndarray:
         assert self.flags.c_contiguous, "this would be a copy"
         return ndarray(self._memory, self._values.reshape(*shape))
 
-    def get(self):
-        return self._values.copy()
+    def get(self, out=None):
+        if out is None:
+            return self._values.copy()
+        assert (out.shape, out.dtype, self.device.id) == (self.shape, self.dtype, _card())
+        out[...] = self._values
+        return out
 
     def set(self, values):
         assert type(values) is np.ndarray and self.flags.c_contiguous
@@ -270,6 +274,8 @@ def _count_cards():
 cuda = SimpleNamespace(
     Device=Device,
     Stream=Stream,
+    get_current_stream=lambda: Stream.null,
+    alloc_pinned_memory=bytearray,
     MemoryPool=MemoryPool,
     using_allocator=using_allocator,
     driver=SimpleNamespace(occupancyMaxActiveBlocksPerMultiprocessor=_occupancy),

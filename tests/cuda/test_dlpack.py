@@ -53,6 +53,12 @@ def test_layouts_that_kernels_cannot_read(device, gpu):
     oracle.assert_is_finch(gs.cluster(on(gpu, whole), device=device), whole)
 
 
+def test_large_transfers_go_in_pieces(gpu, monkeypatch):
+    monkeypatch.setattr("gpu_sfinch.runtime.cuda.STAGED_BYTES", 1000)
+    assert as_table(on(gpu, X)).tobytes() == X.tobytes()
+    oracle.assert_is_finch(gs.cluster(X, device="cuda"), X)
+
+
 def test_an_array_on_another_card(emulated):
     oracle.assert_is_finch(gs.cluster(on(open_gpu(1), X), device="cuda:0"), X)
 

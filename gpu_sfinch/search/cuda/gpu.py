@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.runtime.cuda import DeviceError, explained, load_cupy
+from gpu_sfinch.runtime.cuda import DeviceError, explained, fetch, load_cupy, send
 from gpu_sfinch.search.cuda.source import OPTIONS, Parameter, signatures, source
 
 DeviceArray = Any
@@ -102,7 +102,7 @@ class Gpu:
         shape, dtype = _plain_layout(values.shape, values.dtype)
         array = self.zeros((length, *shape[1:]), dtype) if length else self.empty(shape, dtype)
         if values.size:
-            array[: len(values)].set(np.ascontiguousarray(values).view(dtype).reshape(shape))
+            send(np.ascontiguousarray(values).view(dtype).reshape(shape), array[: len(values)])
         self.traffic.bytes_sent += values.nbytes
         return array
 
@@ -110,7 +110,7 @@ class Gpu:
         """A copy on the host, once all earlier work is done."""
         self.traffic.bytes_fetched += array.nbytes
         self.traffic.round_trips += 1
-        return array.get()
+        return fetch(array)
 
     def wait(self) -> None:
         """Return once all earlier work is done."""
