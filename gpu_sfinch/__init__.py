@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from gpu_sfinch.api import cluster, duplicates, nearest_neighbors
     from gpu_sfinch.core.errors import RowError
     from gpu_sfinch.core.neighbors import Neighbors
-    from gpu_sfinch.estimator import SFINCH, NeighborsTransformer
+    from gpu_sfinch.estimator import SFINCH, NeighborsTransformer, OnlineGroups
     from gpu_sfinch.grouping.finding import groups
-    from gpu_sfinch.grouping.result import Groups
+    from gpu_sfinch.grouping.result import Groups, News
     from gpu_sfinch.hierarchy import Hierarchy
     from gpu_sfinch.reporting.page import Report, report
     from gpu_sfinch.store.container import FormatError
@@ -31,6 +31,8 @@ __all__ = [
     "Hierarchy",
     "Neighbors",
     "NeighborsTransformer",
+    "News",
+    "OnlineGroups",
     "Report",
     "RowError",
     "Stream",
@@ -55,6 +57,8 @@ _HOMES = {
     "Report": "reporting.page",
     "groups": "grouping.finding",
     "Groups": "grouping.result",
+    "News": "grouping.result",
+    "OnlineGroups": "estimator",
     "nearest_neighbors": "api",
     "Neighbors": "core.neighbors",
     "NeighborsTransformer": "estimator",

@@ -100,6 +100,17 @@ class StreamModel(RuleBasedStateMachine):
             gs.cluster(self.X[self.live], self.metric, "cpu").cut(k),
         )
 
+    @precondition(lambda self: self.live)
+    @rule()
+    def the_graph_is_the_batch_fits(self):
+        rows, options = self.X[self.live], {"metric": self.metric, "device": "cpu"}
+        for here, there in (
+            (self.stream.groups(steady=False), gs.groups(rows, **options)),
+            (self.stream.hierarchy("conductance"), gs.geodesic.cluster(rows, **options)),
+        ):
+            np.testing.assert_array_equal(here.labels, there.labels)
+        assert self.stream.groups().row_ids.tolist() == self.live
+
     @invariant()
     def equals_the_oracle(self):
         stream, hierarchy = self.stream, self.stream.hierarchy()

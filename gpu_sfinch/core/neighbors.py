@@ -14,10 +14,11 @@ class Neighbors:
     distances: np.ndarray  # (rows, k); under cosine, 1 - cos
     approximate: bool = False
     recall: float | None = 1.0  # as `Hierarchy.recall`
+    n_columns: int | None = None  # of the graph, if the neighbours are not these rows
 
     def to_sparse(self) -> Any:
         """A CSR graph of the distances, as scikit-learn lays it out. Zeros are stored."""
-        return sparse_graph(self.indices, self.distances, len(self.indices))
+        return sparse_graph(self.indices, self.distances, self.n_columns or len(self.indices))
 
 
 def sparse_graph(indices: np.ndarray, distances: np.ndarray, n_columns: int) -> Any:

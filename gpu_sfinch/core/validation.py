@@ -80,23 +80,36 @@ def as_ids(ids: Any) -> np.ndarray:
 
 def as_times(times: Any, n_rows: int) -> np.ndarray:
     """One finite float64 for each row. Dates and whole numbers count from the earliest."""
+    found = _moments(times, n_rows)
+    if found.dtype.kind != "f":
+        found = found.astype(np.int64) if found.dtype.kind in "mM" else found
+        found = (found - found.min()).view(f"u{found.itemsize}")
+    return _finite_times(found.astype(float))
+
+
+def as_seconds(times: Any, n_rows: int) -> np.ndarray:
+    """The same, with numbers as they are and dates in seconds since 1970. One may serve all."""
+    found = _moments(times if np.ndim(times) else [times] * n_rows, n_rows)
+    if found.dtype.kind in "mM":
+        found = found.astype(f"{found.dtype.kind}8[us]").astype(np.int64) / 1e6
+    return _finite_times(found.astype(float))
+
+
+def _moments(times: Any, n_rows: int) -> np.ndarray:
     is_zoned = getattr(getattr(times, "dtype", None), "tz", None)
     found = np.asarray(times, "M8[ns]") if is_zoned else as_array(times)
     if found.shape != (n_rows,):
         raise ValueError(f"times needs one value for each of {n_rows:,} rows, not {found.shape}")
     if found.dtype == object and isinstance(found[0], date):
         found = np.array([_without_zone(moment) for moment in found], "M8[us]")
-    if found.dtype.kind in "mM":
-        if np.isnat(found).any():
-            raise RowError(int(np.isnat(found).argmax()), "has no time")
-        found = found.astype(np.int64)
-    if found.dtype.kind not in "iuf":
+    if found.dtype.kind not in "mMiuf":
         raise TypeError(f"times must be numbers or dates, not {found.dtype}")
-    found = (
-        found.astype(float)
-        if found.dtype.kind == "f"
-        else (found - found.min()).view(f"u{found.itemsize}").astype(float)
-    )
+    if found.dtype.kind in "mM" and np.isnat(found).any():
+        raise RowError(int(np.isnat(found).argmax()), "has no time")
+    return found
+
+
+def _finite_times(found: np.ndarray) -> np.ndarray:
     if not (is_fine := np.abs(found) <= LARGEST).all():
         raise RowError(int(is_fine.argmin()), f"has the time {found[is_fine.argmin()]}")
     return found

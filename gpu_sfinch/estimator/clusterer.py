@@ -21,8 +21,8 @@ from gpu_sfinch.core.validation import (
     is_cosine,
 )
 from gpu_sfinch.estimator.inputs import checked_table, note_columns, table_as_fitted
-from gpu_sfinch.grouping.finding import SCORED, groups, mean_distances
-from gpu_sfinch.grouping.result import Groups, top_rows
+from gpu_sfinch.grouping.finding import groups
+from gpu_sfinch.grouping.result import SCORED, Groups, mean_distances, top_rows
 from gpu_sfinch.hierarchy import Hierarchy
 from gpu_sfinch.level_choice import level_scores
 from gpu_sfinch.linkage.levels import coarsen

@@ -15,7 +15,7 @@ from gpu_sfinch.geodesic.complete import table_edges
 from gpu_sfinch.geodesic.conductance import Conductance
 from gpu_sfinch.geodesic.dijkstra import Arcs
 from gpu_sfinch.geodesic.graph import AlphaGraph
-from gpu_sfinch.geodesic.inputs import Given, graph_of
+from gpu_sfinch.geodesic.inputs import Given, graph_of, graph_of_rows
 from gpu_sfinch.geodesic.nearest_means import NearestMeans
 from gpu_sfinch.geodesic.skeleton import DEFAULT_NEIGHBORS, Edges, Skeleton
 from gpu_sfinch.geodesic.subgraph import geodesic_subgraph
@@ -23,8 +23,10 @@ from gpu_sfinch.geodesic.weights import Weighting
 from gpu_sfinch.hierarchy import ROWS, Hierarchy, Partition
 from gpu_sfinch.linkage.levels import coarsen, levels_from
 from gpu_sfinch.linkage.merging import row_merges, with_unlinked
+from gpu_sfinch.search.knn import Source
 
 LINKAGES = ("conductance", "frechet")
+_DEFAULT_ALPHA = -1.0
 
 
 def cluster(
@@ -70,12 +72,21 @@ def cluster(
             X.skeleton, None, X._table, X._is_approximate, None if X._is_approximate else 1.0
         )
         return _hierarchy(given, X.alpha if alpha is None else check_alpha(alpha), linkage)
-    alpha = check_alpha(-1 if alpha is None else alpha)
+    alpha = check_alpha(_DEFAULT_ALPHA if alpha is None else alpha)
     with graph_of(X, n_neighbors, metric, device, memory, client, neighbors, recall) as given:
         return _hierarchy(given, alpha, linkage)
 
 
-def _hierarchy(given: Given, alpha: float, linkage: str) -> Hierarchy:
+def conductance_levels(rows: Points, source: Source, ids: np.ndarray) -> Hierarchy:
+    """`cluster` with its defaults, for rows that have these ids."""
+    return _hierarchy(
+        graph_of_rows(rows, DEFAULT_NEIGHBORS, source), _DEFAULT_ALPHA, "conductance", ids
+    )
+
+
+def _hierarchy(
+    given: Given, alpha: float, linkage: str, ids: np.ndarray | None = None
+) -> Hierarchy:
     skeleton, rows = given.skeleton, given.rows
     edges = skeleton.edges if given.table is None else table_edges(given.table)
     weighting = Weighting.fitted(alpha, edges.values)
@@ -97,9 +108,8 @@ def _hierarchy(given: Given, alpha: float, linkage: str) -> Hierarchy:
 
     metric = "precomputed" if rows is None else "cosine" if rows.cosine else "euclidean"
     levels, merging = levels_from(finest, regroup), GraphLinkage(skeleton, rule)
-    return Hierarchy(
-        np.arange(skeleton.n_rows), levels, merging, metric, given.approximate, given.recall
-    )
+    ids = np.arange(skeleton.n_rows) if ids is None else ids
+    return Hierarchy(ids, levels, merging, metric, given.approximate, given.recall)
 
 
 def _rule(

@@ -23,6 +23,7 @@ from gpu_sfinch.geodesic.skeleton import (
 )
 from gpu_sfinch.scale.sources import searching
 from gpu_sfinch.search.joining import Links, joining_edges
+from gpu_sfinch.search.knn import Source
 
 _CELLS_AT_ONCE = 1 << 22
 
@@ -61,10 +62,14 @@ def graph_of(
         rows,
         source,
     ):
-        k = check_n_neighbors(k, rows)
-        skeleton = neighbor_skeleton(rows, k or DEFAULT_NEIGHBORS, source)
-        table = None if k else length_table(rows.take(skeleton.first_rows))
-        yield Given(skeleton, rows, table, not source.is_exact, source.recall)
+        yield graph_of_rows(rows, k, source)
+
+
+def graph_of_rows(rows: Points, k: int | None, source: Source) -> Given:
+    k = check_n_neighbors(k, rows)
+    skeleton = neighbor_skeleton(rows, k or DEFAULT_NEIGHBORS, source)
+    table = None if k else length_table(rows.take(skeleton.first_rows))
+    return Given(skeleton, rows, table, not source.is_exact, source.recall)
 
 
 def sparse_skeleton(matrix: Any) -> Skeleton:

@@ -13,7 +13,7 @@ from gpu_sfinch.geodesic.inputs import is_graph, sparse_skeleton, table_skeleton
 from gpu_sfinch.grouping import continuum
 from gpu_sfinch.grouping.borders import settled
 from gpu_sfinch.grouping.neighborhoods import LISTED, Neighborhoods, RankGraph
-from gpu_sfinch.grouping.result import Groups
+from gpu_sfinch.grouping.result import Groups, mean_distances
 from gpu_sfinch.grouping.tree import Tree, cluster_graph, finch_rounds
 from gpu_sfinch.hierarchy import after_merges
 from gpu_sfinch.linkage.closest_pairs import merge_closest
@@ -21,8 +21,6 @@ from gpu_sfinch.linkage.levels import coarsen
 from gpu_sfinch.linkage.merging import with_unlinked
 from gpu_sfinch.runtime.types import NONE
 from gpu_sfinch.scale.sources import searching
-
-SCORED = 10  # neighbours in an outlier score
 
 # Powers of a node's cohesion. They were chosen on the sets of the `quality` benchmark.
 _FIRST_GUESS, _STRICT, _LENIENT = 8, 14, 2.5
@@ -83,10 +81,22 @@ def _check_count(n_groups: int | None, n_rows: int) -> None:
 
 def find_groups(hoods: Neighborhoods, n_groups: int | None, rows: Points | None) -> Groups:
     """``rows``, if there are any, decide how groups with no edge between them are merged."""
+    hoods, graph = rank_graph(hoods)
+    return described(hoods, graph, *partition(hoods, graph, n_groups, rows), rows, n_groups)
+
+
+def rank_graph(hoods: Neighborhoods) -> tuple[Neighborhoods, RankGraph]:
+    """The neighbourhoods less the edges of the vertices that stand alone, and their graph."""
     is_alone = hoods.stand_alone()
     if is_alone.any():
         hoods = hoods.without_edges(is_alone[:, None] | is_alone[hoods.near])
-    graph = RankGraph(hoods.near[:, : hoods.k])
+    return hoods, RankGraph(hoods.near[:, : hoods.k])
+
+
+def partition(
+    hoods: Neighborhoods, graph: RankGraph, n_groups: int | None = None, rows: Points | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each vertex's group, its confidence, and a finer label."""
     leaves, tree = _tree(graph, 2 * (n_groups or 0))
     labels = _numbered(settled(graph, _clearest(tree)[leaves])[0])
     labels, are_apart = continuum.joined(hoods, graph, labels)
@@ -100,10 +110,21 @@ def find_groups(hoods: Neighborhoods, n_groups: int | None, rows: Points | None)
     while n_groups and (is_lost := np.bincount(labels, minlength=before.max() + 1) == 0).any():
         back = is_lost[before]  # a group that was asked for keeps its rows
         labels[back], confidence[back] = before[back], 1 - confidence[back]
+    return labels, confidence, tree.best_cover(tree.worth(_LENIENT))[leaves]
 
+
+def described(
+    hoods: Neighborhoods,
+    graph: RankGraph,
+    labels: np.ndarray,
+    confidence: np.ndarray,
+    finer: np.ndarray,
+    rows: Points | None,
+    n_groups: int | None = None,
+) -> Groups:
+    """A `partition` of the vertices as the groups of the rows."""
     of_row, counts = hoods.vertex_of, np.bincount(hoods.vertex_of)
     row_labels = _split_copies(labels[of_row], of_row, n_groups or 0)
-    finer = tree.best_cover(tree.worth(_LENIENT))[leaves][of_row]
     typicality = np.full(len(of_row), -1.0)  # a copy is no new example
     typicality[first_of_each(of_row)] = graph.degrees * confidence**2
     lengths = hoods.lengths**2 / 2 if rows and rows.cosine else hoods.lengths
@@ -113,19 +134,10 @@ def find_groups(hoods: Neighborhoods, n_groups: int | None, rows: Points | None)
         confidence[of_row],
         mean_distances(lengths, counts - 1)[of_row] / spacing,
         typicality,
-        _numbered(row_labels.astype(np.int64) << 32 | finer),
+        _numbered(row_labels.astype(np.int64) << 32 | finer[of_row]),
         spacing,
         METRICS[rows.cosine] if rows else "precomputed",
     )
-
-
-def mean_distances(distances: np.ndarray, n_copies: np.ndarray | int = 0) -> np.ndarray:
-    """The mean of each row's first few distances, with its own copies in front at 0."""
-    distances = distances[:, :SCORED]
-    is_known = distances < np.inf
-    is_counted = is_known & (np.arange(distances.shape[1]) + np.reshape(n_copies, (-1, 1)) < SCORED)
-    n_scored = np.minimum(is_known.sum(axis=1) + n_copies, SCORED)
-    return np.where(is_counted, distances, 0).sum(axis=1) / np.maximum(n_scored, 1)
 
 
 def _tree(graph: RankGraph, fewest: int) -> tuple[np.ndarray, Tree]:

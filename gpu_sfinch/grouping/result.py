@@ -2,10 +2,22 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpu_sfinch.core.validation import MAX_ROWS, check_integer
+
+SCORED = 10  # neighbours in an outlier score
+
+
+class News(NamedTuple):
+    """The beginning or the end of a steady group."""
+
+    kind: str  # "new", "split" (from `other`), "merged" (into `other`) or "ended"
+    group: int
+    other: int | None
+    size: int  # its rows now; of one that is gone, when it was last seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,13 +26,15 @@ class Groups:
 
     Attributes
     ----------
-    labels : each row's group. Groups count from 0 in order of their first row.
+    labels : each row's group. Groups count from 0 in order of first row, or have lasting ids.
     confidence : from 0 to 1, how firmly each row belongs to its group.
     outlier_scores : each row's mean distance to its 10 nearest, over the median row's.
     typicality : higher for the rows that their group's others have as their nearest.
     subgroups : finer labels, each within one group.
     spacing : that median row's mean distance, in which `outlier_scores` are measured.
     approximate, recall : as a `Hierarchy`'s.
+    row_ids : the ids of a stream's rows; None in a batch, where a row's id is its place.
+    news : what has become of a stream's steady groups since they were last asked for.
     """
 
     labels: np.ndarray
@@ -32,26 +46,51 @@ class Groups:
     metric: str = "euclidean"
     approximate: bool = False
     recall: float | None = 1.0
+    row_ids: np.ndarray | None = field(default=None, repr=False)
+    news: list[News] = field(default_factory=list, repr=False)
+
+    @classmethod
+    def of_nothing(cls, metric: str) -> "Groups":
+        no_ids, no_scores = np.empty(0, np.int64), np.empty(0)
+        return cls(no_ids, no_scores, no_scores, no_scores, no_ids, 1.0, metric, row_ids=no_ids)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update({"news": []} | state)  # older pickles have none
 
     def __repr__(self) -> str:
         return f"Groups(rows={len(self.labels)}, n_groups={len(self.sizes)})"
 
     @cached_property
-    def sizes(self) -> np.ndarray:
-        return np.bincount(self.labels)
-
-    @property
     def group_ids(self) -> np.ndarray:
-        return np.arange(len(self.sizes))
+        return np.unique(self.labels)
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Each row's group, as its place in `group_ids`."""
+        return np.searchsorted(self.group_ids, self.labels)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.places)
 
     def exemplars(self, n: int = 5) -> np.ndarray:
-        """Each group's most typical rows, shaped (groups, n). A small group's end in -1."""
-        return top_rows(self.labels, self.typicality, check_integer("n", n, 1, MAX_ROWS))
+        """The ids of each group's most typical rows, shaped (groups, n) and padded with -1."""
+        rows = top_rows(self.places, self.typicality, check_integer("n", n, 1, MAX_ROWS))
+        return rows if self.row_ids is None else np.where(rows < 0, rows, self.row_ids[rows])
+
+
+def mean_distances(distances: np.ndarray, n_copies: np.ndarray | int = 0) -> np.ndarray:
+    """The mean of each row's first few distances, with its own copies in front at 0."""
+    distances = distances[:, :SCORED]
+    is_known = distances < np.inf
+    is_counted = is_known & (np.arange(distances.shape[1]) + np.reshape(n_copies, (-1, 1)) < SCORED)
+    n_scored = np.minimum(is_known.sum(axis=1) + n_copies, SCORED)
+    return np.where(is_counted, distances, 0).sum(axis=1) / np.maximum(n_scored, 1)
 
 
 def top_rows(labels: np.ndarray, scores: np.ndarray, n: int) -> np.ndarray:
     """For each label, the ``n`` rows with the highest scores, and then -1."""
-    ranks, table = ranks_within(labels, -scores), np.full((labels.max() + 1, n), -1)
+    ranks, table = ranks_within(labels, -scores), np.full((labels.max(initial=-1) + 1, n), -1)
     rows = np.flatnonzero(ranks < n)
     table[labels[rows], ranks[rows]] = rows
     return table

@@ -3,7 +3,7 @@
 import html
 import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from typing import Any
 
@@ -62,6 +62,8 @@ def report(groups: Groups, X: Any, texts: Any = None, *, row_ids: Any = None) ->
     for name, given in [("X", X), ("texts", texts), ("row_ids", row_ids)]:
         if given is not None and len(given) != n_rows:
             raise ValueError(f"{name} has {len(given):,} rows, but the groups have {n_rows:,}")
+    names, row_ids = groups.group_ids, groups.row_ids if row_ids is None else row_ids
+    groups = replace(groups, labels=groups.places, row_ids=None)
     shown = np.argsort(-groups.sizes, kind="stable")[:_MOST_GROUPS]
     examples, ids = (
         Examples(X, texts),
@@ -69,7 +71,7 @@ def report(groups: Groups, X: Any, texts: Any = None, *, row_ids: Any = None) ->
     )
     with single_threaded_blas():
         maps = _maps(groups, X, shown)
-    details = _details(groups, shown, examples, ids)
+    details = _details(groups, shown, names, examples, ids)
     data = {
         "rows": n_rows,
         "nGroups": len(groups.sizes),
@@ -107,7 +109,7 @@ def _maps(groups: Groups, X: np.ndarray, shown: np.ndarray) -> list[dict[str, An
 
 
 def _details(
-    groups: Groups, shown: np.ndarray, examples: Examples, ids: np.ndarray
+    groups: Groups, shown: np.ndarray, names: np.ndarray, examples: Examples, ids: np.ndarray
 ) -> list[dict[str, Any]]:
     """Each group's size, subgroups and examples. The more groups, the fewer examples each."""
     count = min(
@@ -137,7 +139,7 @@ def _details(
 
     return [
         {
-            "id": group,
+            "id": int(names[group]),
             "size": int(groups.sizes[group]),
             "nSubgroups": int(n_subgroups[group]),
             "typical": shown_rows(typical[group], groups.confidence[typical[group]]),

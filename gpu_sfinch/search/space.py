@@ -156,7 +156,7 @@ class Space(Struct):
         if self.k > 1:
             self.ranked_distances[...] = self.nodes["distance"][:, None]
 
-    def reopen(self, slots: np.ndarray, role: int) -> None:
+    def reopen(self, slots: np.ndarray, role: Any) -> None:
         """Make resting nodes the queries, with the neighbours that they have so far."""
         self.nodes["role"][slots], self.queries[: len(slots)], self.n_queries = (
             role,

@@ -15,7 +15,7 @@ from typing import IO, Any
 import numpy as np
 
 MAGIC = b"\x89SFINCH\n"
-VERSION = 1
+VERSION = 2
 
 _PREFIX = struct.Struct("<8sII")  # magic, version, length of the header
 _DIGEST_SIZE = hashlib.sha256().digest_size

@@ -1,7 +1,7 @@
 """Read the folder of ``sfinch stream``: a saved stream, and a journal of what came since.
 
-Cluster ids depend on how rows were grouped into calls, so the very same blocks are inserted again.
-docs/files.md describes the format.
+Cluster ids depend on how rows were grouped into calls, so the very same blocks are inserted again,
+and steady groups are asked for at the same points. docs/files.md describes the format.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,8 +11,9 @@ from typing import Any
 from gpu_sfinch.store.container import FormatError
 from gpu_sfinch.store.journal import Record
 
-VERSION = 2
+VERSION = 3
 SAVED, JOURNAL, LOCK = "stream.sfinch", "stream.journal", "stream.lock"
+_SINCE_VERSION_3 = ("max_age", "scaling", "scale", "key", "time")
 
 
 def folder_of(path: Path) -> Path | None:
@@ -26,7 +27,7 @@ def first_record(records: Iterator[Record]) -> dict[str, Any]:
     start, _ = next(records)
     if start["version"] > VERSION:
         raise FormatError(f"it has the newer version {start['version']}: upgrade gpu-sfinch")
-    return start
+    return dict.fromkeys(_SINCE_VERSION_3) | start
 
 
 def replay(stream: Any, n_saved: int, records: Iterable[Record]) -> Iterator[Record]:
@@ -34,10 +35,17 @@ def replay(stream: Any, n_saved: int, records: Iterable[Record]) -> Iterator[Rec
     if stream.n_seen < n_saved:
         raise mismatch()
     for record, arrays in records:
-        if record["kind"] == "removal" and record["id"] in stream.ids:
-            stream.remove(record["id"])
-        elif len(arrays.get("rows", ())) and record["first_id"] == stream.n_seen:
-            stream.insert(arrays["rows"])
+        if record["kind"] == "removal":
+            stream.remove(record["id"], missing_ok=True)
+        elif record["kind"] == "block":
+            rows = arrays.get("rows", ())
+            if len(rows) and record["first_id"] == stream.n_seen:
+                stream.insert(rows, record.get("keys"), arrays.get("times"))
+            is_at_its_end = (
+                stream._history.given_at < stream.n_seen == record["first_id"] + len(rows)
+            )
+            if record.get("grouped") and is_at_its_end:
+                stream.groups()
         yield record, arrays
 
 

@@ -78,10 +78,12 @@ class Engine:
             slots = order
         return found
 
-    def insert(self, points: Points, count: int) -> None:
-        """Add the first ``count`` points, all or none."""
+    def insert(self, points: Points, count: int, leaving: np.ndarray | None = None) -> None:
+        """Add the first ``count`` points, and remove the rows in some slots, all or none."""
         rows = self.rows
         rows.n_incoming, rows.n_leaving = count, 0
+        if leaving is not None:
+            rows.leaving, rows.n_leaving = leaving, len(leaving)
         if rows.incoming is not points:
             rows.incoming = points
         try:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_sfinch.runtime.jit import entry
-from gpu_sfinch.runtime.types import Int64Table, Slots
+from gpu_sfinch.runtime.types import NONE, Int64Table, Slots
 from gpu_sfinch.update.children import list_children
 from gpu_sfinch.update.level import LIVE, Level
 
@@ -46,3 +46,31 @@ def _descend(level: Level, clusters: Slots, children: Slots) -> None:
     n_listed = 0
     for cluster in clusters:
         n_listed += list_children(level, cluster, children[n_listed:])
+
+
+def with_twins(
+    level: Level, heads: np.ndarray, squared: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A ranking of heads as one of all rows, by id."""
+    nodes, k = level.nodes, heads.shape[1]
+    ids, squared = np.where(heads == NONE, NONE, nodes["key"][heads]), squared.copy()
+    for query in np.flatnonzero(
+        ((heads != NONE) & (nodes["first_twin"][heads] != NONE)).any(axis=1)
+    ):
+        ranked = []
+        for head, gap in zip(heads[query].tolist(), squared[query].tolist(), strict=True):
+            if head != NONE:
+                ranked += [
+                    (gap, int(nodes["key"][slot])) for slot in _oldest_copies(level, head, k)
+                ]
+        squared[query], ids[query] = zip(*sorted(ranked)[:k], strict=True)
+    return ids, squared
+
+
+def _oldest_copies(level: Level, head: int, count: int) -> list[int]:
+    copies, first = [head], level.nodes["first_twin"][head]
+    twin = first
+    while twin != NONE and len(copies) < count:
+        copies.append(twin)
+        twin = NONE if (following := level.nodes["next"][twin]) == first else following
+    return copies

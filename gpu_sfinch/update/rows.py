@@ -59,14 +59,21 @@ class Rows(Struct):
 
     def slots_of(self, ids: np.ndarray) -> np.ndarray:
         """The slots of live rows."""
-        slots = np.empty(len(ids), np.int32)
-        unknown = _find_all(self, ids, slots)
-        if unknown != NONE:
-            cause = (
-                "was removed" if 0 <= ids[unknown] < self.next_id else "was never given to a row"
-            )
-            raise ValueError(f"id {ids[unknown]} is unknown: it {cause}")
+        slots = self.find(ids)
+        if slots.min(initial=0) == NONE:
+            unknown = ids[slots.argmin()]
+            cause = "was removed" if 0 <= unknown < self.next_id else "was never given to a row"
+            raise ValueError(f"id {unknown} is unknown: it {cause}")
         return slots
+
+    def find(self, ids: np.ndarray) -> np.ndarray:
+        """The slots of rows; `NONE` for one that is not live."""
+        slots = np.empty(len(ids), np.int32)
+        _find_all(self, ids, slots)
+        return slots
+
+    def are_live(self, ids: np.ndarray) -> np.ndarray:
+        return self.find(ids) != NONE
 
     def reserve(self) -> None:
         """Make whatever room `admit` lacks."""
@@ -114,8 +121,7 @@ def _is_live(rows: Rows, arrival: int) -> bool:
 
 
 @entry
-def _find_all(rows: Rows, ids: Int64s, slots: Slots) -> int:
-    """Returns the place of the first id that no live row has, or `NONE`."""
+def _find_all(rows: Rows, ids: Int64s, slots: Slots) -> None:
     for at in range(len(ids)):
         low, high = rows.oldest, rows.n_arrivals
         while low < high:
@@ -124,10 +130,10 @@ def _find_all(rows: Rows, ids: Int64s, slots: Slots) -> int:
                 low = middle + 1
             else:
                 high = middle
-        if low == rows.n_arrivals or rows.arrival_ids[low] != ids[at] or not _is_live(rows, low):
-            return at
-        slots[at] = rows.arrival_slots[low]
-    return NONE
+        is_found = (
+            low < rows.n_arrivals and rows.arrival_ids[low] == ids[at] and _is_live(rows, low)
+        )
+        slots[at] = rows.arrival_slots[low] if is_found else NONE
 
 
 @inlined

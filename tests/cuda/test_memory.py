@@ -67,6 +67,15 @@ def test_memory_goes_back_when_a_stream_is_dropped_or_a_graph_is_done(emulated):
     assert "from_sources" in emulated.kernels and emulated.used == [0, 0]
 
 
+def test_a_streams_neighbor_lists_are_kept_on_the_card(gpu):
+    X, stream = sample(blobs, 130, 20), gs.Stream(device="cuda", window=120)
+    for block in (X[:120], X[120:]):
+        stream.insert(block)
+        assert traffic_of(gpu, stream.groups, False).launches
+    scores = gs.groups(X[10:], device="cpu").outlier_scores
+    np.testing.assert_array_equal(stream.groups(False).outlier_scores, scores)
+
+
 @pytest.mark.parametrize("card", [{"major": 7, "minor": 5}, {"multiprocessors": 132}])
 def test_a_t4_and_a_card_that_splits_the_nodes_many_ways(card, emulated):
     vars(emulated).update(card)

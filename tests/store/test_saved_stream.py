@@ -63,9 +63,9 @@ def test_every_truncation_and_every_flipped_byte_is_refused(tmp_path):
 
 def test_a_newer_file_says_to_upgrade(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(container, "VERSION", 2)
+        patch.setattr(container, "VERSION", 99)
         fixture_stream().save(tmp_path / "s")
-    with pytest.raises(gs.FormatError, match=r"version 2.*upgrade"):
+    with pytest.raises(gs.FormatError, match=r"version 99.*upgrade"):
         gs.Stream.load(tmp_path / "s")
 
 
