@@ -222,6 +222,15 @@ class Stream:
             self._engine.insert(points, count)
             return ids
 
+    def _caught_up_ledger(self) -> Ledger:
+        with self._whole():
+            return self._ledger
+
+    def ids_of(self, keys: Any) -> np.ndarray:
+        """The id of the live row with each key, or -1."""
+        with self._whole() as engine:
+            return self._ledger.live_ids(engine.rows, keys, missing_ok=True)
+
     def _insert_entries(self, points: Points, count: int, keys: Any, times: Any) -> np.ndarray:
         rows, ids = self._engine.rows, np.full(count, NONE)
         taken, leaving = self._ledger.plan(rows, count, keys, times)
@@ -247,7 +256,7 @@ class Stream:
         return as_points(self._adapted(X), self._cosine, self._engine.width, row_ok=True)
 
     def _newest(self, count: int) -> np.ndarray:
-        """A copy of the newest live rows, as they are stored."""
+        """A copy of the live rows among the latest arrivals, as they are stored."""
         with self._whole() as engine:
             return engine.levels[0].space.points.values[engine.rows.live(count)[1]]
 
@@ -425,7 +434,7 @@ class Stream:
                 return cls._read(file, device, name=state_folder.SAVED)
         except FileNotFoundError:
             stream = cls(start["metric"], device, window=start["window"], max_age=start["max_age"])
-            stream._scale = start["scale"] and np.array(start["scale"])
+            stream._scale = start["scaling"] and np.array(start["scaling"])
             return stream
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -452,7 +461,7 @@ class Stream:
             }
             settings, more = saved.unpack(self._ledger, self._history, engine.rows)
             settings |= {"options": options, "counters": counters, "columns": self._columns}
-            settings["scale"] = None if self._scale is None else self._scale.tolist()
+            settings["scaling"] = None if self._scale is None else self._scale.tolist()
             container.write(file, settings, arrays | more)
 
     @classmethod
@@ -466,7 +475,7 @@ class Stream:
                 rebuild_engine(settings["counters"], arrays, stream._cosine, search, chosen)
             )
             stream._history = saved.restore(settings, arrays, stream._ledger, stream.n_seen)
-            if scale := settings.get("scale"):
+            if scale := settings.get("scaling"):
                 stream._scale = np.array(scale, float).reshape(2, stream._engine.width)
             if columns := settings.get("columns"):
                 stream._columns = [str(name) for name in columns]

@@ -41,6 +41,13 @@ def test_a_hierarchy_pickles_as_arrays(name):
     assert opened.metric == hierarchy.metric
 
 
+def test_groups_that_were_pickled_before_they_had_news():
+    opened = pickle.loads(RELEASED.with_name("groups-without-news.pickle").read_bytes())
+    assert opened.labels.tolist() == [0, 1] * 20 and opened.group_ids.tolist() == [0, 1]
+    assert opened.news == [] and opened.row_ids is None
+    assert (opened.exemplars(3) % 2).tolist() == [[0] * 3, [1] * 3]
+
+
 def test_a_newer_pickle_says_to_upgrade():
     state = gs.cluster(X).__getstate__() | {"version": 99}
     with pytest.raises(ValueError, match="upgrade"):

@@ -1,12 +1,14 @@
 """The command line. It imports nothing heavy, so that --help answers at once."""
 
 import argparse
+import re
 from pathlib import Path
 from typing import NoReturn
 
 from gpu_sfinch import __version__
 
 _FORMATS = "CSV, JSON, Parquet, NumPy, HDF5, MATLAB, ARFF, LIBSVM, .fvecs and more; - for a pipe"
+_SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -20,7 +22,8 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary, add_options in [
         ("fit", "find the groups in a file, or the clusters on each level", _fit),
-        ("stream", "answer each arriving row with its cluster ids, and survive crashes", _stream),
+        ("stream", "answer each arriving row with its clusters or group; survive crashes", _stream),
+        ("report", "write a page that shows a stream's groups, even while it runs", _report),
         ("demo", "stream scikit-learn's handwritten digits", _device),
         ("compile", "compile everything now, as for a container image", lambda parser: None),
         ("doctor", "show what GPU was found, and check it against the CPU", _device),
@@ -50,11 +53,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="known classes, to print NMI and ARI: a column, an array of the .npz, or a file",
     )
-    add(
-        "--scale",
-        choices=["standard", "robust"],
-        help="give every column the same spread: by its standard deviation, or its quartiles",
-    )
+    _scale(parser)
     _metric(parser, "euclidean")
     _device(parser)
     _reading(parser)
@@ -91,12 +90,35 @@ def _stream(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", nargs="?", default="-", help=f"{_FORMATS}, the default")
     add("--state", type=Path, required=True, metavar="DIR", help="where the stream is kept")
+    add("--groups", action="store_true", help="answer with steady groups, and print their news")
+    add(
+        "--key", metavar="COLUMN", help='a row replaces its key\'s last; {"delete": KEY} deletes it'
+    )
+    add("--time", metavar="COLUMN", help="each row's time: numbers, or ISO 8601 dates")
+    add("--max-age", type=_age, metavar="AGE", help="expire rows by --time: 3600, 90m, 12h or 30d")
     add("--window", type=_positive, metavar="N", help="keep only the newest N rows")
     add("--block", type=_positive, default=4096, metavar="N", help="most rows taken at once (4096)")
     add("--skip-bad", action="store_true", help="answer a bad line as skipped, and carry on")
+    _scale(parser)
     _metric(parser, None)
     _device(parser)
     _reading(parser)
+
+
+def _report(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--state", type=Path, required=True, metavar="DIR", help="the folder of sfinch stream")
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help="the page: .html")
+    add("--texts", metavar="FILE", help="the stream's input, to show each key's text")
+    _device(parser)
+
+
+def _scale(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--scale",
+        choices=["standard", "robust"],
+        help="give every column the same spread: by its standard deviation, or its quartiles",
+    )
 
 
 def _metric(parser: argparse.ArgumentParser, default: str | None) -> None:
@@ -133,6 +155,15 @@ def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
     return int(text)
+
+
+def _age(text: str) -> float:
+    found = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]+)?)([smhdw]?)", text)
+    if not found or float(found[1]) == 0:
+        raise argparse.ArgumentTypeError(
+            f"expected a number above 0, or one like 30d, not {text!r}"
+        )
+    return float(found[1]) * _SECONDS.get(found[2], 1)
 
 
 def _encoding(name: str) -> str:

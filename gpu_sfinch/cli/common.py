@@ -1,11 +1,14 @@
-"""What the subcommands share: reading options, and the table of levels."""
+"""What the subcommands share: reading options, checks on outputs, and the table of levels."""
 
+import importlib.util
+import os
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from gpu_sfinch.io.table import Options
+from gpu_sfinch.io.table import Options, Table
 
 
 def reading_options(arguments: Namespace) -> Options:
@@ -20,6 +23,39 @@ def reading_options(arguments: Namespace) -> Options:
         delimiter=arguments.delimiter,
         decimal=arguments.decimal,
     )
+
+
+def check_output(path: Path, endings: Collection[str], inputs: list[str]) -> None:
+    folder = path.resolve().parent
+    if path.suffix.lower() not in endings:
+        raise ValueError(f"cannot write {path}: its name must end in one of {', '.join(endings)}")
+    if not folder.is_dir():
+        raise ValueError(f"cannot write {path}: there is no folder {folder}")
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise ValueError(f"cannot write {path}: its folder is read-only")
+    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+        raise ValueError(f"cannot write {path}: it is read-only, or not a regular file")
+    if path.exists() and any(os.path.isfile(name) and path.samefile(name) for name in inputs):
+        raise ValueError(f"cannot write {path}: it is the input")
+    if path.suffix == ".parquet" and any(
+        os.path.isdir(name) and folder.is_relative_to(Path(name).resolve()) for name in inputs
+    ):
+        raise ValueError(f"cannot write {path}: it would become a part of the input folder")
+
+
+def check_report(path: Path, inputs: list[str]) -> None:
+    if importlib.util.find_spec("plotly") is None:
+        raise ImportError("a report needs plotly: install gpu-sfinch with its report extra")
+    check_output(path, (".html", ".htm"), inputs)
+
+
+def telling_column(table: Table) -> np.ndarray | None:
+    """The column that says most about a row: the one with the most different text."""
+
+    def amount(cells: np.ndarray) -> int:
+        return sum(map(len, {*map(str, cells[:: 1 + len(cells) // 1000])}))
+
+    return max((cells for _, cells in table.texts), key=amount, default=None)
 
 
 def level_table(

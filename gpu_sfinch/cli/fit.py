@@ -4,7 +4,7 @@ import contextlib
 import importlib.util
 import os
 from argparse import ArgumentError, Namespace
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 
 import gpu_sfinch as gs
 from gpu_sfinch.cli import results
-from gpu_sfinch.cli.common import reading_options
+from gpu_sfinch.cli.common import check_output, check_report, reading_options, telling_column
 from gpu_sfinch.cli.preparing import dominant_column, parse_times, resolve_gaps, scaled
 from gpu_sfinch.io import sources
 from gpu_sfinch.io.labels import ENDINGS, as_output, write_labels
@@ -61,7 +61,7 @@ def run(arguments: Namespace) -> None:
             X,
         )
     if arguments.report and result.groups:
-        texts_kept = _telling_column(table)
+        texts_kept = telling_column(table)
         texts_kept = texts_kept if kept is None or texts_kept is None else texts_kept[kept]
         gs.report(result.groups, X, texts_kept, row_ids=kept).save(arguments.report)
     print(f"{counted(len(X), 'row')}, {table.summary()}", *table.notes, sep="\n")
@@ -106,33 +106,13 @@ def _check_request(arguments: Namespace) -> None:
         raise ArgumentError(None, "--cut-rule needs -k, and the centroid linkage")
     inputs = [*arguments.files, arguments.labels or arguments.files[0]]
     if arguments.output:
-        _check_output(arguments.output, ENDINGS, inputs)
+        check_output(arguments.output, ENDINGS, inputs)
     if arguments.report:
-        if importlib.util.find_spec("plotly") is None:
-            raise ImportError("--report needs plotly: install gpu-sfinch with its report extra")
-        _check_output(arguments.report, (".html", ".htm"), inputs)
+        check_report(arguments.report, inputs)
     if arguments.plot:
         if importlib.util.find_spec("matplotlib") is None:
             raise ImportError("--plot needs matplotlib: pip install 'gpu-sfinch[plot]'")
-        _check_output(arguments.plot, (".png", ".svg", ".pdf", ".jpg", ".jpeg"), inputs)
-
-
-def _check_output(path: Path, endings: Collection[str], inputs: list[str]) -> None:
-    folder = path.resolve().parent
-    if path.suffix.lower() not in endings:
-        raise ValueError(f"cannot write {path}: its name must end in one of {', '.join(endings)}")
-    if not folder.is_dir():
-        raise ValueError(f"cannot write {path}: there is no folder {folder}")
-    if not os.access(folder, os.W_OK | os.X_OK):
-        raise ValueError(f"cannot write {path}: its folder is read-only")
-    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
-        raise ValueError(f"cannot write {path}: it is read-only, or not a regular file")
-    if path.exists() and any(os.path.isfile(name) and path.samefile(name) for name in inputs):
-        raise ValueError(f"cannot write {path}: it is the input")
-    if path.suffix == ".parquet" and any(
-        os.path.isdir(name) and folder.is_relative_to(Path(name).resolve()) for name in inputs
-    ):
-        raise ValueError(f"cannot write {path}: it would become a part of the input folder")
+        check_output(arguments.plot, (".png", ".svg", ".pdf", ".jpg", ".jpeg"), inputs)
 
 
 def _read(source: sources.Source, arguments: Namespace) -> tuple[Table, Options]:
@@ -190,17 +170,8 @@ def _compute(
         return results.levels(X, arguments, settings, classes)
 
 
-def _telling_column(table: Table) -> np.ndarray | None:
-    """The column that says most about a row: the one with the most different text."""
-
-    def amount(cells: np.ndarray) -> int:
-        return sum(map(len, {*map(str, cells[:: 1 + len(cells) // 1000])}))
-
-    return max((cells for _, cells in table.texts), key=amount, default=None)
-
-
 def _captions(table: Table, kept: np.ndarray | None) -> Callable[[int], str]:
-    cells = _telling_column(table)
+    cells = telling_column(table)
 
     def caption(row: int) -> str:
         row = row if kept is None else int(kept[row])

@@ -68,22 +68,26 @@ def parse_times(cells: np.ndarray) -> np.ndarray:
     return np.array(times)
 
 
-def scaled(X: np.ndarray, method: str) -> np.ndarray:
-    """The columns less their means, over their deviations; or by their medians and quartiles.
+def scale_of(columns: np.ndarray, method: str) -> np.ndarray:
+    """Each column's centre and spread: its mean and deviation, or its median and quartiles' range.
 
-    A column whose quartiles are equal, such as a rare flag, is divided by its deviation.
+    A column whose quartiles are equal, such as a rare flag, has its deviation; a constant, 1.
     """
+    center, spread = columns.mean(axis=0), columns.std(axis=0)
+    if method == "robust":
+        low, center, high = np.percentile(columns, [25, 50, 75], axis=0)
+        spread = np.where(high > low, high - low, spread)
+    return np.array([center, np.where(columns.min(axis=0) == columns.max(axis=0), 1, spread)])
+
+
+def scaled(X: np.ndarray, method: str) -> np.ndarray:
     result, step = zeros(X.shape), 1 + _CELLS_AT_ONCE // len(X)
     for start in range(0, X.shape[1], step):
         columns = np.array(X[:, start : start + step], float)
         if not np.isfinite(columns).all():
             return X  # the fit names the row
-        center, spread = columns.mean(axis=0), columns.std(axis=0)
-        if method == "robust":
-            low, center, high = np.percentile(columns, [25, 50, 75], axis=0)
-            spread = np.where(high > low, high - low, spread)
-        is_constant = columns.min(axis=0) == columns.max(axis=0)
-        result[:, start : start + step] = (columns - center) / np.where(is_constant, 1, spread)
+        center, spread = scale_of(columns, method)
+        result[:, start : start + step] = (columns - center) / spread
     return result
 
 

@@ -1,8 +1,9 @@
-"""``sfinch stream``: answer each row with its cluster ids, once the row is safely on disk."""
+"""``sfinch stream``: answer each row with its clusters or group, once the row is safely on disk."""
 
 import gc
+import itertools
 import sys
-from argparse import Namespace
+from argparse import ArgumentError, Namespace
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -13,10 +14,14 @@ import numpy as np
 from gpu_sfinch.cli.answers import Details, print_answers
 from gpu_sfinch.cli.bookmarks import Bookmark, resume
 from gpu_sfinch.cli.common import reading_options
-from gpu_sfinch.cli.preparing import fill_value
-from gpu_sfinch.cli.state import State, exclusive
+from gpu_sfinch.cli.marks import coexisting, with_marks
+from gpu_sfinch.cli.preparing import fill_value, scale_of
+from gpu_sfinch.cli.state import Batch, Setup, State, exclusive
+from gpu_sfinch.cli.watching import is_review_due
 from gpu_sfinch.core.errors import RowError
+from gpu_sfinch.core.validation import LARGEST
 from gpu_sfinch.io import sources
+from gpu_sfinch.io.deletions import is_deletion
 from gpu_sfinch.io.table import Options, Table, counted, escaped, listed
 from gpu_sfinch.io.text import NoRows
 from gpu_sfinch.runtime.progress import progress_bar
@@ -25,6 +30,7 @@ from gpu_sfinch.stream import Stream
 Answer = Callable[[Stream, np.ndarray, Details], None]
 
 _FILL_ROWS = 1000  # the newest rows, whose mean or median fills a gap
+_SCALE_FEWEST, _SCALE_AWAITED, _SCALE_MOST = 10, 100, 1000  # rows that fix --scale
 
 
 class BadRow(ValueError):
@@ -35,7 +41,10 @@ def run(arguments: Namespace, answer: Answer = print_answers) -> None:
     if arguments.file != sources.STDIN:
         Path(arguments.file).stat()  # a mistyped name should not leave a folder behind
     with exclusive(arguments.state):
-        state = State(arguments.state, arguments.metric, arguments.window, arguments.device)
+        asked = Setup(*(getattr(arguments, name) for name in Setup._fields))
+        state = State(arguments.state, asked, arguments.device)
+        if state.setup.max_age and not state.setup.time:
+            raise ArgumentError(None, "--max-age needs --time, to name the column of times")
         feeder = _Feeder(arguments, state, answer)
         gc.freeze()  # or parsing a block has the collector walk all of numba's objects again
         try:
@@ -66,10 +75,18 @@ class _Feeder:
         self._answer_last_block()
         with progress_bar(hidden=sys.stdout.isatty(), unit=" rows") as bar:
             try:
-                for number, block in enumerate(self._blocks()):
-                    for note in [block.summary(), *block.notes] if number == 0 else ():
+                is_described, stream = False, self._state.stream
+                for block in self._once_scaled(self._blocks()):
+                    if is_deletion(block):
+                        self._delete(block)
+                        continue
+                    for note in () if is_described else [block.summary(), *block.notes]:
                         _say(note)
-                    self._take(block)
+                    is_described = True
+                    for part in coexisting(
+                        with_marks(block), stream._caught_up_ledger().clock, stream.max_age
+                    ):
+                        self._take(part)
                     bar.update(len(block.rows))
             except NoRows:
                 if sources.is_file(self._arguments.file):
@@ -87,6 +104,8 @@ class _Feeder:
     def _blocks(self) -> Iterator[Table]:
         arguments, state = self._arguments, self._state
         options = replace(reading_options(arguments), earlier=state.selection, keep_text=True)
+        key, time = state.setup.key, state.setup.time
+        options = replace(options, labels=key, times=time, is_keyed=bool(key))
         # A window must hold a whole block, so that all its rows can be answered.
         size = min(arguments.block, state.stream.window or arguments.block)
         as_written = partial(sources.read_blocks, arguments.file, size=size)
@@ -107,16 +126,50 @@ class _Feeder:
             _say(f"the line of row {found.bookmark.withdrawn} has been completed: it is replaced")
         return found.blocks
 
+    def _once_scaled(self, blocks: Iterator[Table]) -> Iterator[Table]:
+        """The blocks, held back until there are enough rows to fix --scale from."""
+        method, stream, held, tables = self._state.setup.scale, self._state.stream, [], []
+        if not method or stream._scale is not None:
+            return blocks
+        for block in blocks:
+            held.append(block)
+            tables += [] if is_deletion(block) else [block.rows[:_SCALE_MOST]]
+            if sum(map(len, tables)) >= _SCALE_AWAITED:
+                break
+            if len(held) == 1 and not sources.is_file(self._arguments.file):
+                _say(f"waiting for {_SCALE_AWAITED} rows, to fix --scale from")
+        if tables:
+            rows = np.concatenate(tables, dtype=float)[:_SCALE_MOST]
+            rows = rows[(np.abs(rows) <= LARGEST).all(axis=1)]
+            if len(rows) < _SCALE_FEWEST:
+                raise ValueError(
+                    f"--scale needs {_SCALE_FEWEST} whole rows to start from, "
+                    f"and {self._source} began with {len(rows)}"
+                )
+            stream._scale = scale_of(rows, method)
+            _say(f"--scale is fixed from the first {len(rows):,} rows")
+        return itertools.chain(held, blocks)
+
+    def _delete(self, block: Table) -> None:
+        mark = self._bookmark and self._bookmark.after(block)
+        self._state.delete(np.asarray(block.classes).tolist(), mark)
+        self._bookmark = mark
+        self._answer_last_block()
+
     def _take(self, block: Table) -> None:
         """Insert the good rows in one call: all of them, or those before the first bad one."""
         rows, dropped, faults = self._without_gaps(block)
         while True:
             end = len(rows) if self._arguments.skip_bad else min(faults, default=len(rows))
-            skipped = sorted(item for item in (dropped | faults).items() if item[0] < end)
-            good = np.delete(np.arange(end), [row for row, _ in skipped])
+            left_out = {row: why for row, why in (dropped | faults).items() if row < end}
+            left_out |= self._late(block, np.delete(np.arange(end), list(left_out)))
+            skipped, good = sorted(left_out.items()), np.delete(np.arange(end), list(left_out))
+            keys = None if block.classes is None else block.classes[good].tolist()
+            times = None if block.times is None else block.times[good]
             try:
                 if end:
-                    self._insert(block.part(0, end), rows[good] if skipped else rows[:end], skipped)
+                    batch = Batch(rows[good] if skipped else rows[:end], keys, times)
+                    self._insert(block.part(0, end), batch, skipped)
                 break
             except RowError as error:
                 row = int(good[error.row])
@@ -131,15 +184,22 @@ class _Feeder:
         for row in sorted(faults):
             _say(f"skipped: {faults[row]}")
 
-    def _insert(self, block: Table, rows: np.ndarray, skipped: list[tuple[int, str]]) -> None:
+    def _late(self, block: Table, good: np.ndarray) -> dict[int, str]:
+        if block.times is None:
+            return {}
+        late = good[self._state.stream._caught_up_ledger().are_late(block.times[good])]
+        return {row: f"{block.place(row)} is already past --max-age" for row in late.tolist()}
+
+    def _insert(self, block: Table, batch: Batch, skipped: list[tuple[int, str]]) -> None:
         mark, inputs = self._bookmark, {}
         for name, values in block.texts:
             inputs[name + "'" * (name in inputs)] = values.tolist()
-        details = Details(inputs, skipped, mark.withdrawn if mark else None)
+        keys = None if block.classes is None else block.classes.tolist()
+        details = Details(inputs, skipped, mark.withdrawn if mark else None, keys)
         ends_skipped = skipped and skipped[-1][0] == len(block.rows) - 1
-        last_id = None if ends_skipped else self._state.stream.n_seen + len(rows) - 1
+        last_id = None if ends_skipped else self._state.stream.n_seen + len(batch.rows) - 1
         mark = mark and mark.after(block, last_id)
-        self._state.insert(rows, block.selection(), mark, details)
+        self._state.insert(batch, block.selection(), mark, details, self._arguments.groups)
         self._bookmark = mark
 
     def _without_gaps(self, block: Table) -> tuple[np.ndarray, dict[int, str], dict[int, str]]:
@@ -147,7 +207,9 @@ class _Feeder:
         rows, missing = block.rows, self._arguments.missing
         if missing not in (None, "drop") and len(sources.gaps(block)):
             rows = rows.astype(float)
-            known = np.r_[self._state.stream._newest(_FILL_ROWS).reshape(-1, rows.shape[1]), rows]
+            known = self._state.stream._newest(_FILL_ROWS).reshape(-1, rows.shape[1])
+            center, spread = (0, 1) if (scale := self._state.stream._scale) is None else scale
+            known = np.r_[known * np.float64(spread) + center, rows]
             for at in np.flatnonzero(np.isnan(rows).any(axis=0)):
                 rows[np.isnan(rows[:, at]), at] = fill_value(known[:, at], missing)
         empty = {
@@ -162,7 +224,7 @@ class _Feeder:
 
     def _in_known_order(self, block: Table) -> Table:
         """The block, with its columns where the state's earlier rows had them."""
-        if self._state.selection is None:
+        if self._state.selection is None or is_deletion(block):
             return block
         known, columns = self._state.selection.names, block.selection().names
         if len(columns) != len(known):
@@ -183,6 +245,11 @@ class _Feeder:
         return replace(block, rows=block.rows.take(order, axis=1), names=known, numbers=numbers)
 
     def _answer_last_block(self) -> None:
-        if self._state.unanswered:
-            self._answer(self._state.stream, *self._state.unanswered)
-            self._state.mark_answered()
+        """And then give the news, so that no row waits for a review."""
+        state = self._state
+        if state.unanswered:
+            self._answer(state.stream, *state.unanswered)
+            state.mark_answered()
+        if self._arguments.groups and is_review_due(state.stream):
+            state.review()
+            self._answer_last_block()

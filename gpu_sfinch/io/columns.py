@@ -28,7 +28,9 @@ class Choice:
     def __init__(self, fields: Sequence[Field], options: Options) -> None:
         self.fields, self._keep_text = fields, options.keep_text
         columns = _columns(fields)
-        self._label = _find_one("labels", options.labels, columns, fields)
+        self._label = _find_one(
+            "key" if options.is_keyed else "labels", options.labels, columns, fields
+        )
         self._time = _find_one("times", options.times, columns, fields)
         unwanted = {*self._label, *self._time, *_find(options.exclude, columns, fields)}
         offered = [column for column in columns if column not in unwanted]
@@ -57,7 +59,7 @@ class Choice:
         self._counts = [
             at for at in self.unasked if fields[at].verdict is ROW_COUNT and not options.earlier
         ] * (fields[features[0].field].kind is not Kind.VECTOR)
-        self._last_counts = np.empty(0)
+        self._last_counts = np.full(len(self._counts), -1.0)
 
         elements = {c for c in unwanted if fields[c.field].kind is Kind.VECTOR and c.field in used}
         self._elements = sorted(elements, key=lambda column: (column.field, column.element))

@@ -10,7 +10,7 @@ import queue
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import IO, cast
 
@@ -103,7 +103,7 @@ class Lines:
     """Lines to be taken once. The first ones may be looked at beforehand."""
 
     def __init__(self, text: Iterator[str]) -> None:
-        self._text = text
+        self._text, self._n_peeled = text, 0
         self.sample: list[str] = []
         self.unfinished: tuple[int, str] | None = None  # a last line with no end, and its number
         self.rest = itertools.chain(self.sample, text)  # those not yet taken
@@ -112,6 +112,17 @@ class Lines:
         """The next lines: those at hand, and at least one unless there are no more."""
         return list(itertools.islice(self.rest, most))
 
+    def peel(self, is_peeled: Callable[[str], bool]) -> Iterator[str]:
+        """The first lines, as long as they pass a test. They are left blank."""
+        for line in self._text:
+            if not is_peeled(line):
+                self._text = itertools.chain([line], self._text)
+                self.rest = itertools.chain(self.sample, self._text)
+                return
+            self.sample.append("\n")
+            self._n_peeled += 1
+            yield line
+
     def would_wait(self, n_taken: int) -> bool:
         """Whether the line after the first ``n_taken`` has yet to be written."""
         return False
@@ -119,8 +130,8 @@ class Lines:
     def extend_sample(self) -> bool:
         """Add the lines that are at hand, and at least one. False if there is no more to add."""
         before, size = len(self.sample), sum(map(len, self.sample))
-        while len(self.sample) < _SAMPLE_LINES and (
-            size < _SAMPLE_CHARACTERS or len(self.sample) < (20 if size < LONGEST_LINE else 2)
+        while (n_lines := len(self.sample) - self._n_peeled) < _SAMPLE_LINES and (
+            size < _SAMPLE_CHARACTERS or n_lines < (20 if size < LONGEST_LINE else 2)
         ):
             if len(self.sample) > before and self._stays_silent():
                 break

@@ -8,13 +8,13 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from gpu_sfinch.io import arrays, labelled
+from gpu_sfinch.io import arrays, deletions, labelled
 from gpu_sfinch.io.lines import GrowingLines, Lines, PipedLines, text_lines, unzipped
 from gpu_sfinch.io.signatures import refuse_binary, signature
 from gpu_sfinch.io.table import Options, Table, counted, listed
@@ -45,8 +45,8 @@ def read_rows(path: FilePath | Sequence[FilePath]) -> np.ndarray:
 def read_table(source: Source, options: Options, by_line: bool = False) -> Table:
     """A whole file or pipe. Only ``by_line`` is sure to give each row's line in a text file."""
     with _opened(source, options) as opened:
-        if isinstance(opened, TextReader):
-            opened = _whole(str(source), opened, options, by_line)
+        if isinstance(opened, Lines):
+            opened = _whole(str(source), TextReader(opened, options), options, by_line)
         if opened.faults:
             raise ValueError(opened.faults[min(opened.faults)])
         if len(opened.rows) == 0:
@@ -57,9 +57,17 @@ def read_table(source: Source, options: Options, by_line: bool = False) -> Table
 def read_blocks(source: str, options: Options, size: int) -> Iterator[Table]:
     """Blocks of at most ``size`` rows, each as soon as it can be had. Faults are not raised."""
     with _opened(source, options, may_grow=True) as opened:
-        if isinstance(opened, TextReader):
-            yield from opened.blocks(size)
+        if isinstance(opened, Lines):
+            first = 0
+            for block in deletions.leading_blocks(opened) if options.is_keyed else ():
+                first += 1
+                yield block
+            with suppress(NoRows) if first else nullcontext():
+                yield from TextReader(opened, options).blocks(size, first=first)
             return
+        for name, values in [("--key", opened.classes), ("--time", opened.times)]:
+            if values is not None and len(values) != len(opened.rows):
+                raise ValueError(f"{name} has {len(values):,} values for {len(opened.rows):,} rows")
         for first in range(0, len(opened.rows), size):
             yield opened.part(first, first + size)
 
@@ -116,9 +124,7 @@ def naming(source: Source) -> Iterator[None]:
 
 
 @contextmanager
-def _opened(
-    source: Source, options: Options, may_grow: bool = False
-) -> Iterator[Table | TextReader]:
+def _opened(source: Source, options: Options, may_grow: bool = False) -> Iterator[Table | Lines]:
     with naming(source):
         if not isinstance(source, str) or (source != STDIN and os.path.isdir(source)):
             yield _read_shards([source] if isinstance(source, str) else source, options)
@@ -127,7 +133,7 @@ def _opened(
                 yield _recognised(Path(source), file, options, may_grow)
         else:
             pipe = os.dup(sys.stdin.fileno()) if source == STDIN else source
-            yield TextReader(PipedLines(open(pipe, "rb"), options), options)  # noqa: SIM115
+            yield PipedLines(open(pipe, "rb"), options)  # noqa: SIM115
 
 
 def _read_shards(names: list[str], options: Options) -> Table:
@@ -149,7 +155,7 @@ def _read_shards(names: list[str], options: Options) -> Table:
 
 def _recognised(
     path: Path, file: io.BufferedReader, options: Options, may_grow: bool
-) -> Table | TextReader:
+) -> Table | Lines:
     if path.suffix.lower() in arrays.VECS_TYPES:  # these have no signature
         return arrays.read_vecs(path, options)
     match signature(file):
@@ -178,7 +184,7 @@ def _recognised(
         case other if other != "LIBSVM":
             refuse_binary(content)
     text = text_lines(content, options)
-    return TextReader(GrowingLines(text, file) if may_grow else Lines(text), options)
+    return GrowingLines(text, file) if may_grow else Lines(text)
 
 
 def _whole(source: str, reader: TextReader, options: Options, by_line: bool) -> Table:

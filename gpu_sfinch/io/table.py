@@ -32,6 +32,7 @@ class Options:
     earlier: Selection | None = None  # takes the place of the default choice of features
     keep_text: bool = False  # also read the columns that are left out
     keep_gaps: bool = False  # empty cells will be dealt with, so they are no fault
+    is_keyed: bool = False  # `labels` are keys, and a line may ask for one to be deleted
 
 
 @dataclass

@@ -11,6 +11,7 @@ import numpy as np
 from gpu_sfinch.core.validation import MAX_COLUMNS
 from gpu_sfinch.io.cells import FLAGS, as_number, as_numbers, looks_numeric
 from gpu_sfinch.io.columns import Choice
+from gpu_sfinch.io.deletions import Deletion, as_block, deletion_in, with_deletions
 from gpu_sfinch.io.fields import Kind
 from gpu_sfinch.io.json_records import JsonLayout, as_text, find_json_layout, is_json
 from gpu_sfinch.io.layout import WHITESPACE, Layout, Record, find_layout
@@ -31,7 +32,7 @@ class TextReader:
     """CSV and its relatives, word vectors, or JSON. Making one waits for the first row."""
 
     def __init__(self, lines: Lines, options: Options) -> None:
-        self._lines, self._keep_gaps = lines, options.keep_gaps
+        self._lines, self._keep_gaps, self._is_keyed = lines, options.keep_gaps, options.is_keyed
         self.layout = layout = self._open(options)
         self.is_json = isinstance(layout, JsonLayout)
         self.choice = choice = Choice(layout.fields, options)
@@ -57,7 +58,8 @@ class TextReader:
                 if len(line) > MAX_COLUMNS and max(map(line.count, ",\t;| ")) > MAX_COLUMNS:
                     raise ValueError(f"it has more columns than the limit of {MAX_COLUMNS:,}")
             if is_json(sample):
-                return find_json_layout(sample, not isinstance(self._lines, PipedLines))
+                rows = [line for line in sample if not (self._is_keyed and deletion_in(line))]
+                return find_json_layout(rows, not isinstance(self._lines, PipedLines))
             may_be_words = options.delimiter in (None, WHITESPACE) and not options.header
             if layout := (may_be_words and find_word_layout(sample)) or find_layout(
                 sample, options
@@ -67,24 +69,34 @@ class TextReader:
             raise ValueError(f"there are no numbers in its first {len(sample):,} lines")
         raise NoRows("it has no rows of numbers")
 
-    def blocks(self, size: int, most_cells: int = _MOST_CELLS) -> Iterator[Table]:
+    def blocks(self, size: int, most_cells: int = _MOST_CELLS, first: int = 0) -> Iterator[Table]:
         """At most ``size`` rows at a time; fewer if a pipe has no more for now."""
         size = min(size, 1 + most_cells // sum(field.length for field in self.layout.fields))
-        line = first = 0
+        line = 0
         while line < self.layout.skip and (top := self._lines.take(self.layout.skip - line, line)):
             line += len(top)
         while chunk := self._lines.take(size, line):
             if (block := self._read_plain(chunk, line, first)) is not None:
                 line += len(chunk)
-            else:
-                records, line = self._records(chunk, line, size)
-                if not records:
-                    continue
-                block = self._convert(records, first)
-            if (last := self._lines.unfinished) and block.lines is not None:
-                block.unfinished = last[1] if block.lines[-1] == last[0] else None
-            first += len(block.rows)
-            yield block
+                yield self._noting_unfinished(block)
+                first += len(block.rows)
+                continue
+            records, line = self._records(chunk, line, size)
+            for are_deletions, same in itertools.groupby(
+                records, lambda one: type(one[1]) is Deletion
+            ):
+                run = list(same)
+                yield (
+                    as_block(run, first)
+                    if are_deletions
+                    else self._noting_unfinished(self._convert(run, first))
+                )
+                first += len(run)
+
+    def _noting_unfinished(self, block: Table) -> Table:
+        if (last := self._lines.unfinished) and block.lines is not None:
+            block.unfinished = last[1] if block.lines[-1] == last[0] else None
+        return block
 
     def _read_plain(self, chunk: list[str], before: int, first: int) -> Table | None:
         """NumPy's much faster reading of lines that hold numbers and nothing else."""
@@ -112,7 +124,12 @@ class TextReader:
         lines, end = itertools.chain(chunk, self._lines.rest), before + len(chunk)
         records: list[Record] = []
         width = len(self.layout.fields)
-        for record in self.layout.split(lines, before):
+        may_delete = self._is_keyed and self.is_json
+        for record in (
+            with_deletions(self.layout, lines, before)
+            if may_delete
+            else self.layout.split(lines, before)
+        ):
             line, cells = record
             if cells and (self.is_json or cells[0].strip() or "".join(cells).strip()):
                 records.append(record)

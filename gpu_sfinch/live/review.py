@@ -48,19 +48,26 @@ class Review:
         self.new_topics = set[int]()
         self._young = set[int]()  # groups that their ages set apart, whatever is proposed
 
-    def find_topics(self, fresh: np.ndarray, finer: np.ndarray) -> None:
-        """These do not wait for credit."""
+    def find_topics(self, fresh: np.ndarray, finer: np.ndarray, near: np.ndarray) -> None:
+        """These do not wait for credit. ``near`` has each row's neighbours."""
         strangers = np.flatnonzero(self.labels == NONE)  # no path leads to an old row
         names, places = np.unique(fresh[strangers], return_inverse=True)
         self.labels[strangers] = self.next_id + places
         self.new_topics.update(range(self.next_id, self.next_id + len(names)))
         self.next_id += len(names)
-        for clusters in (fresh, _crossed(fresh, finer)) if len(strangers) < len(fresh) else ():
-            for members, n_recent in bursts.young_clusters(clusters):
-                if bursts.is_new_to_its_group(members, n_recent, self.labels):
-                    self.new_topics.add(self._move(members[-n_recent:], NONE))
+        if len(strangers) < len(fresh):
+            self._find_bursts(fresh, finer, near)
         young = bursts.young_clusters(self.labels)
         self._young = self.new_topics | {int(self.labels[members[0]]) for members, _ in young}
+
+    def _find_bursts(self, fresh: np.ndarray, finer: np.ndarray, near: np.ndarray) -> None:
+        topics: dict[int, int] = {}  # by fresh group: its young subgroups are one topic
+        for clusters in (fresh, _crossed(fresh, finer)):
+            for members, n_recent in bursts.young_clusters(clusters):
+                if bursts.stands_out(members, n_recent, self.labels, near):
+                    home = fresh[members[0]]
+                    topics[home] = self._move(members[-n_recent:], topics.get(home, NONE))
+        self.new_topics.update(topics.values())
 
     def merge(self, fresh: np.ndarray, doubts: dict[int, float], change: float) -> dict[int, float]:
         """Merge the groups that have lain inside a larger one's fresh group for long enough.

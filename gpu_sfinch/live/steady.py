@@ -30,7 +30,8 @@ def advanced(
 ) -> tuple[History, Groups]:
     """The groups of the live rows, and what to remember of them."""
     hoods, graph = rank_graph(hoods)
-    of_row, firsts = hoods.vertex_of, ids[first_of_each(hoods.vertex_of)]
+    of_row, first_rows = hoods.vertex_of, first_of_each(hoods.vertex_of)
+    firsts = ids[first_rows]
     old = before.carried(before.labels, firsts)
     labels = _spread(graph, old)
     leading, share = _diffused(graph, labels)
@@ -40,9 +41,9 @@ def advanced(
     if before.is_due(n_seen, len(ids)) or (labels == NONE).any():
         fresh, _, finer = partition(hoods, graph)
         earlier = _spread(graph, before.carried(before.proposed, firsts)) + 1
-        after, new_topics = _reviewed(
-            before, after, *(v[of_row] for v in (labels, fresh, finer, earlier))
-        )
+        near = np.append(first_rows, NONE)[graph.near]
+        by_row = (values[of_row] for values in (labels, fresh, finer, earlier, near))
+        after, new_topics = _reviewed(before, after, *by_row)
         labels[of_row] = after.labels  # copies go where the newest went
         leading, share = _diffused(graph, labels)
     else:
@@ -67,6 +68,7 @@ def _reviewed(
     fresh: np.ndarray,
     finer: np.ndarray,
     earlier: np.ndarray,
+    near: np.ndarray,
 ) -> tuple[History, set[int]]:
     """The arrays are by row. Also returns the ids of the new topics."""
     n, is_old = len(labels), after.ids < before.given_at
@@ -74,7 +76,7 @@ def _reviewed(
     n_changed = max(n, before.n_reviewed) - n_stayed
     earned = int(_CREDIT * n_changed) + max(0, min(n, _FEW_ROWS) - before.n_reviewed)
     review, doubts = Review(labels, is_old, before.next_id, before.credit + earned), {}
-    review.find_topics(fresh, finer)
+    review.find_topics(fresh, finer, near)
     if is_old.any():
         doubts = review.merge(fresh, before.doubts, n_changed / n)
         review.move_cells(fresh, earlier)

@@ -41,6 +41,8 @@ def replay(stream: Any, n_saved: int, records: Iterable[Record]) -> Iterator[Rec
             rows = arrays.get("rows", ())
             if len(rows) and record["first_id"] == stream.n_seen:
                 stream.insert(rows, record.get("keys"), arrays.get("times"))
+            for row in record.get("removed", ()):
+                stream.remove(row, missing_ok=True)
             is_at_its_end = (
                 stream._history.given_at < stream.n_seen == record["first_id"] + len(rows)
             )

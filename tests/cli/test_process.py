@@ -24,6 +24,11 @@ def test_a_small_fit_from_a_pipe_imports_only_the_engine(spawn, tmp_path):
     assert np.array_equal(np.load(tmp_path / "out.npy"), [[0], [0], [1], [1]])
 
 
+def test_a_stream_without_groups_imports_none_of_their_code(spawn):
+    process = spawn("stream --state s", without("gpu_sfinch.geodesic", "scipy.sparse", "sklearn"))
+    assert process.communicate("0,1\n")[0] and process.returncode == 0
+
+
 def test_parquet_needs_neither_pandas_nor_pyarrow(spawn, tmp_path):
     (tmp_path / "t.csv").write_text("name,x\na,0\nb,1\nc,7\nd,8\n")
     plain = without("pandas", "pyarrow", "polars")
@@ -89,6 +94,10 @@ def test_after_compile_no_feature_compiles(spawn, tmp_path):
     assert spawn("compile").wait() == 0
     np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(300, 9)))
     forbid = "import numba.core.compiler as c; c.CompilerBase.compile_extra = None"
-    for line in ("fit x.npy --groups", "fit x.npy --linkage frechet", "stream x.npy --state s"):
+    for line in (
+        "fit x.npy --groups",
+        "fit x.npy --linkage frechet",
+        "stream x.npy --state s --groups --block 50",
+    ):
         process = spawn(line, forbid)
         assert process.communicate()[0] and process.returncode == 0

@@ -151,3 +151,15 @@ def test_a_version_1_state_carries_on(sfinch):
     out = sfinch("stream rows.csv --state s --block 10").out
     assert answers(out) == library_answers(np.split(np.array(rows), 5))[30:]
     oracle.assert_is_finch(saved().hierarchy(), np.array(rows, float))
+
+
+def test_a_version_2_state_carries_on_and_can_take_up_groups(sfinch):
+    """It was made as the version 1 state was, from rows that have names."""
+    rows = np.array([[(7 * at) % 31, (at * at) % 17] for at in range(50)])
+    shutil.copytree(FIXTURE.with_name("state_v2"), "s")
+    write("rows.csv", [(f"n{at}", *row) for at, row in enumerate(rows)], "name,x,y")
+    lines = answers(sfinch("stream rows.csv --state s --block 10").out)
+    assert [line.pop("input") for line in lines] == [{"name": f"n{at}"} for at in range(30, 50)]
+    assert lines == library_answers(np.split(rows, 5))[30:]
+    news = answers(sfinch("stream rows.csv --state s --groups").out)
+    assert [line["size"] for line in news] == gs.groups(rows).sizes.tolist()

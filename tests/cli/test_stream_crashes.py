@@ -20,7 +20,21 @@ SAVING_OFTEN = "from gpu_sfinch.cli import state; state.JOURNAL_BYTES = 0"
 
 def final(folder):
     stream = gs.Stream.load(Path(folder, state.SAVED))
-    return stream.ids.tolist(), stream.clusters_of(stream.ids).tolist()
+    clusters = stream.clusters_of(stream.ids).tolist()
+    return stream.ids.tolist(), clusters, stream.keys.tolist(), stream.groups().labels.tolist()
+
+
+def write_events(n_rows):
+    """Keys that repeat, times that are sometimes late, deletions, and a topic that begins."""
+    lines = []
+    for at, (x, y) in enumerate(X[:n_rows].tolist()):
+        shift, time = 50 * (at > n_rows // 2 and at % 3 == 0), at - n_rows * (at % 29 == 28)
+        lines.append(
+            {"k": f"k{at % (n_rows // 3) if at % 5 == 0 else at}", "t": time, "v": [x + shift, y]}
+        )
+        lines += [{"delete": f"k{at - 3}"}] * (at % 7 == 6)
+    Path("t.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return f"stream t.jsonl --groups --key k --time t --max-age {n_rows // 2} --scale standard"
 
 
 def assert_as_if_uninterrupted(sfinch, line, printed):
@@ -30,26 +44,38 @@ def assert_as_if_uninterrupted(sfinch, line, printed):
     assert not list(Path("s").glob(".draft*"))
 
 
-def test_kills_at_random_moments_change_nothing(sfinch, spawn):
-    np.savetxt("t.csv", X, delimiter=",")
-    line, rng, printed, n_killed = "stream t.csv --block 3 --window 400", random.Random(0), [], 0
-    for _ in range(6):
+def killed_and_finished(sfinch, spawn, line, n_kills):
+    rng, printed, n_killed = random.Random(0), [], 0
+    for _ in range(n_kills):
         process = spawn(f"{line} --state s", SAVING_OFTEN)
         lines = [process.stdout.readline() for _ in range(rng.randrange(1, 150))]
         time.sleep(rng.random() / 200)
         process.kill()
         printed += ("".join(lines) + process.stdout.read()).splitlines()
         n_killed += process.wait() < 0
-    printed += sfinch(f"{line} --state s").out.splitlines()
     assert n_killed
-    assert_as_if_uninterrupted(sfinch, line, printed)
+    return printed + sfinch(f"{line} --state s").out.splitlines()
+
+
+def test_kills_at_random_moments_change_nothing(sfinch, spawn):
+    np.savetxt("t.csv", X, delimiter=",")
+    line = "stream t.csv --block 3 --window 400"
+    assert_as_if_uninterrupted(sfinch, line, killed_and_finished(sfinch, spawn, line, 6))
     oracle.assert_is_finch(gs.Stream.load(Path("s", state.SAVED)).hierarchy(), X[-400:])
 
 
-def test_a_failure_at_each_step_on_disk_changes_nothing(sfinch, monkeypatch):
+def test_kills_change_no_key_time_group_or_news(sfinch, spawn):
+    line = f"{write_events(500)} --block 3"
+    printed = killed_and_finished(sfinch, spawn, line, 4)
+    assert_as_if_uninterrupted(sfinch, line, printed)
+    assert {json.loads(line)["kind"] for line in printed} == {"row", "news", "deleted"}
+
+
+@pytest.mark.parametrize("has_groups", [False, True])
+def test_a_failure_at_each_step_on_disk_changes_nothing(sfinch, monkeypatch, has_groups):
     np.savetxt("t.csv", X[:12], delimiter=",")
     monkeypatch.setattr(state, "JOURNAL_BYTES", 0)
-    line = "stream t.csv --block 3"
+    line = f"{write_events(14)} --block 5" if has_groups else "stream t.csv --block 3"
     for step in itertools.count():
         calls = itertools.count()
 

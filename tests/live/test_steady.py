@@ -1,12 +1,16 @@
 """Steady groups: lasting ids, news, and rows that are not inserted."""
 
+import copy
 import pickle
+from itertools import pairwise
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
 import gpu_sfinch as gs
+from tests.update.test_recovery import failing_at, state_of
 
 CENTERS = 4 * np.random.default_rng(0).normal(size=(9, 16))
 
@@ -55,22 +59,76 @@ def test_a_topic_that_fades_ends_and_leaves_a_gap_in_the_ids(stream):
     assert kinds(stream.groups()) == ["ended"] * 5 and len(stream.groups().labels) == 0
 
 
-def test_groups_that_grow_together_merge_and_those_that_part_split():
-    rng, stream = np.random.default_rng(0), gs.Stream(device="cpu")
-    ends = rng.random((400, 2)) + [3, 0] * (np.arange(400) % 2)[:, None]
-    stream.insert(ends)
-    assert len(stream.groups().sizes) == 2
+def test_groups_that_drift_together_merge_and_later_split():
+    rng, stream, news = np.random.default_rng(0), gs.Stream(device="cpu", window=600), []
+    for gap in [*np.linspace(6, 0, 16), *[0] * 10, *np.linspace(0, 6, 16), *[6] * 6]:
+        stream.insert(rng.random((100, 2)) * 4 + [gap, 0] * (np.arange(100) % 2)[:, None])
+        news += stream.groups().news
+    assert [item.kind for item in news[:3]] == ["new", "new", "merged"]
+    assert news[2][1:3] == (1, 0) and news[-1][::2] == ("split", 0)
+    assert stream.groups().labels.tolist() == stream.groups().labels[:2].tolist() * 300
+    assert stream.groups().group_ids.tolist() == [0, news[-1].group]
+
+
+def test_removals_alone_move_no_row(stream):
+    stream.groups()
+    stream.insert(topics(range(7), 11, seed=1)[0])  # one short of a review
+    before = stream.groups()
+    stream.remove(np.random.default_rng(0).choice(before.row_ids, 400, replace=False))
+    after = stream.groups()
+    assert np.array_equal(after.labels, before.labels[np.isin(before.row_ids, after.row_ids)])
+    assert stream._history.reviewed_at == 600
+
+
+def test_a_burst_of_one_repeated_message_is_news(stream):
+    stream.groups()
     news = []
-    for _ in range(12):
-        stream.insert(rng.random((150, 2)) * [4, 1])
+    for _ in range(4):
+        stream.insert(np.r_[topics(range(6), 10, seed=stream.n_seen)[0], CENTERS[[8] * 6]])
         news += stream.groups().news
-    assert len(stream.groups().sizes) == 1 and "merged" in [item.kind for item in news]
-    stream.remove(stream.ids[400:])
-    news = stream.groups().news
-    for _ in range(12):
-        stream.insert(rng.random((50, 2)) + [3, 0] * (np.arange(50) % 2)[:, None])
-        news += stream.groups().news
-    assert [item.kind for item in news] == ["split"]
+    assert [item.kind for item in news] == ["new"]
+    assert stream.groups().sizes[-1] == 24
+
+
+def test_overlapping_topics_change_less_than_fresh_groups_and_are_as_right():
+    rng, stream, seen = np.random.default_rng(1), gs.Stream(device="cpu", window=2500), []
+    truth = rng.integers(60, size=6000)
+    X = rng.normal(size=(60, 24))[truth] + rng.normal(0, 0.95, (6000, 24))
+    for block in np.split(X, 24):
+        stream.insert(block)
+        seen.append((stream.groups(), stream.groups(steady=False)))
+    steady, fresh = (
+        np.mean([adjusted_rand_score(a.labels[250:], b.labels[:-250]) for a, b in pairwise(days)])
+        for days in zip(*seen[12:], strict=True)
+    )
+    assert 1 - steady < (1 - fresh) / 2
+    steady, fresh = (adjusted_rand_score(truth[-2500:], found.labels) for found in seen[-1])
+    assert steady > fresh - 0.05
+    assert not any("new" in kinds(found) for found, _ in seen[1:])
+    assert len(stream._history.ids) == 2500 and len(stream._history.doubts) < 60
+
+
+def test_an_interrupted_call_changes_no_group_and_loses_no_news(stream):
+    stream.groups()
+    stream.insert(topics([7], 18, seed=2)[0])
+    before, expected = state_of(stream), copy.deepcopy(stream).groups()
+    for call_number in range(0, 400, 40):
+        assert failing_at(call_number, KeyboardInterrupt, stream.groups)
+        assert state_of(stream) == before
+    found = stream.groups()
+    assert found.news == expected.news != [] and np.array_equal(found.labels, expected.labels)
+
+
+def test_classify_scores_as_groups_would_and_inserts_nothing(stream):
+    X, queries = topics(range(6), 600)[0], np.r_[topics(range(6), 20, seed=9)[0], CENTERS[[8]]]
+    found, (groups, scores) = stream.groups(), stream.classify(queries)
+    distances = cdist(queries, X)
+    usual = np.median(np.sort(cdist(X, X), axis=1)[:, 1:11].mean(axis=1))
+    np.testing.assert_allclose(scores, np.sort(distances, axis=1)[:, :10].mean(axis=1) / usual)
+    assert np.array_equal(groups[:20], found.labels[distances.argmin(axis=1)][:20])
+    assert len(stream) == 600
+    with pytest.raises(ValueError, match="no live rows"):
+        gs.Stream().classify(queries)
 
 
 def test_a_stream_that_starts_from_one_row_catches_up():

@@ -42,6 +42,39 @@ def test_a_file_of_format_1_opens_whole_and_carries_on():
     assert loaded.changes() == replayed.changes()
 
 
+def test_a_file_of_format_1_takes_keys_and_groups_from_then_on(tmp_path):
+    loaded = gs.Stream.load(FIXTURE)
+    assert loaded.keys.tolist() == [None] * 48 and loaded.max_age is None
+    loaded.insert(fixture_rows()[60:62], keys=["a", 7])
+    labels = loaded.groups().labels
+    np.testing.assert_array_equal(
+        labels, gs.groups(fixture_rows()[loaded.ids], metric="cosine").labels
+    )
+    loaded.save(tmp_path / "s")
+    again = gs.Stream.load(tmp_path / "s")
+    assert again.ids_of([7, "a", "7"]).tolist() == [61, 60, -1] and again.groups().news == []
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda settings, arrays: arrays["group_labels"].put(0, settings["groups"]["next_id"]),
+        lambda settings, arrays: arrays.update(group_finer=arrays["group_finer"][1:]),
+        lambda settings, arrays: arrays["group_ids"].put(0, 59),
+        lambda settings, arrays: settings.update(entries=[[60, "a", None]]),
+        lambda settings, arrays: settings.update(scaling=[[0], [1]]),
+    ],
+)
+def test_groups_and_keys_that_do_not_fit_the_rows_are_refused(harm, tmp_path):
+    (stream := fixture_stream()).groups()
+    settings, arrays = container.read(io.BytesIO(stream.__reduce__()[1][0]))
+    harm(settings, arrays)
+    with (tmp_path / "s").open("wb") as file:
+        container.write(file, settings, arrays)
+    with pytest.raises(gs.FormatError, match="damaged"):
+        gs.Stream.load(tmp_path / "s")
+
+
 def test_loading_does_not_search(tmp_path, monkeypatch):
     stream = gs.Stream()
     stream.insert(sample(blobs, 5000, 20))
