@@ -59,7 +59,7 @@ def _stream_both_ways(folder: Path, X: np.ndarray, device: str) -> list[float]:
             stream_command.run(arguments, answer=lambda *_: None)
 
     def library() -> gs.Stream:
-        return runs.feed(gs.Stream(device=device), X, arguments.block)
+        return runs.feed(gs.Stream(device=device), X, stream_command.BLOCK)
 
     command()
     saved = gs.Stream.load(arguments.state / SAVED)

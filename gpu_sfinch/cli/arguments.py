@@ -97,7 +97,7 @@ def _stream(parser: argparse.ArgumentParser) -> None:
     add("--time", metavar="COLUMN", help="each row's time: numbers, or ISO 8601 dates")
     add("--max-age", type=_age, metavar="AGE", help="expire rows by --time: 3600, 90m, 12h or 30d")
     add("--window", type=_positive, metavar="N", help="keep only the newest N rows")
-    add("--block", type=_positive, default=4096, metavar="N", help="most rows taken at once (4096)")
+    add("--block", type=_positive, metavar="N", help="most rows taken at once (4096)")
     add("--skip-bad", action="store_true", help="answer a bad line as skipped, and carry on")
     _scale(parser)
     _metric(parser, None)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import sys
 from argparse import Namespace
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -9,6 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from gpu_sfinch.io.table import Options, Table
+
+
+def say(message: str) -> None:
+    print(f"sfinch: {message}", file=sys.stderr)
 
 
 def reading_options(arguments: Namespace) -> Options:

@@ -1,7 +1,6 @@
 """``sfinch stream``: answer each row with its clusters or group, once the row is safely on disk."""
 
 import gc
-import itertools
 import sys
 from argparse import ArgumentError, Namespace
 from collections.abc import Callable, Iterator
@@ -13,13 +12,14 @@ import numpy as np
 
 from gpu_sfinch.cli.answers import Details, print_answers
 from gpu_sfinch.cli.bookmarks import Bookmark, resume
-from gpu_sfinch.cli.common import reading_options
+from gpu_sfinch.cli.common import reading_options, say
+from gpu_sfinch.cli.gathering import growing, once_scaled
 from gpu_sfinch.cli.marks import coexisting, with_marks
-from gpu_sfinch.cli.preparing import fill_value, scale_of
+from gpu_sfinch.cli.preparing import fill_value
 from gpu_sfinch.cli.state import Batch, Setup, State, exclusive
 from gpu_sfinch.cli.watching import is_review_due
 from gpu_sfinch.core.errors import RowError
-from gpu_sfinch.core.validation import LARGEST
+from gpu_sfinch.core.validation import MAX_ROWS
 from gpu_sfinch.io import sources
 from gpu_sfinch.io.deletions import is_deletion
 from gpu_sfinch.io.table import Options, Table, counted, escaped, listed
@@ -29,8 +29,8 @@ from gpu_sfinch.stream import Stream
 
 Answer = Callable[[Stream, np.ndarray, Details], None]
 
+BLOCK = 4096
 _FILL_ROWS = 1000  # the newest rows, whose mean or median fills a gap
-_SCALE_FEWEST, _SCALE_AWAITED, _SCALE_MOST = 10, 100, 1000  # rows that fix --scale
 
 
 class BadRow(ValueError):
@@ -55,11 +55,7 @@ def run(arguments: Namespace, answer: Answer = print_answers) -> None:
         finally:
             gc.unfreeze()
         state.save()
-    _say(feeder.summary())
-
-
-def _say(message: str) -> None:
-    print(f"sfinch: {message}", file=sys.stderr)
+    say(feeder.summary())
 
 
 class _Feeder:
@@ -69,24 +65,18 @@ class _Feeder:
         self._arguments, self._state, self._answer = arguments, state, answer
         self._source = sources.source_name(arguments.file)
         self._bookmark: Bookmark | None = None
+        self._is_described = False
         self._n_before, self._n_passed, self._n_skipped = state.stream.n_seen, 0, 0
 
     def run(self) -> None:
         self._answer_last_block()
         with progress_bar(hidden=sys.stdout.isatty(), unit=" rows") as bar:
             try:
-                is_described, stream = False, self._state.stream
-                for block in self._once_scaled(self._blocks()):
+                for block in self._scaled_blocks():
                     if is_deletion(block):
                         self._delete(block)
-                        continue
-                    for note in () if is_described else [block.summary(), *block.notes]:
-                        _say(note)
-                    is_described = True
-                    for part in coexisting(
-                        with_marks(block), stream._caught_up_ledger().clock, stream.max_age
-                    ):
-                        self._take(part)
+                    else:
+                        self._add(block)
                     bar.update(len(block.rows))
             except NoRows:
                 if sources.is_file(self._arguments.file):
@@ -107,7 +97,7 @@ class _Feeder:
         key, time = state.setup.key, state.setup.time
         options = replace(options, labels=key, times=time, is_keyed=bool(key))
         # A window must hold a whole block, so that all its rows can be answered.
-        size = min(arguments.block, state.stream.window or arguments.block)
+        size = min(arguments.block or BLOCK, state.stream.window or MAX_ROWS)
         as_written = partial(sources.read_blocks, arguments.file, size=size)
 
         def in_order(options: Options) -> Iterator[Table]:
@@ -123,32 +113,22 @@ class _Feeder:
         self._bookmark, self._n_passed = found.bookmark, found.bookmark.n_rows
         if found.is_rewound and found.bookmark.withdrawn is not None:
             state.rewind(found.bookmark)
-            _say(f"the line of row {found.bookmark.withdrawn} has been completed: it is replaced")
-        return found.blocks
+            say(f"the line of row {found.bookmark.withdrawn} has been completed: it is replaced")
+        is_growing = arguments.groups and not arguments.block
+        return growing(found.blocks, state.stream) if is_growing else found.blocks
 
-    def _once_scaled(self, blocks: Iterator[Table]) -> Iterator[Table]:
-        """The blocks, held back until there are enough rows to fix --scale from."""
-        method, stream, held, tables = self._state.setup.scale, self._state.stream, [], []
+    def _scaled_blocks(self) -> Iterator[Table]:
+        method, stream = self._state.setup.scale, self._state.stream
         if not method or stream._scale is not None:
-            return blocks
-        for block in blocks:
-            held.append(block)
-            tables += [] if is_deletion(block) else [block.rows[:_SCALE_MOST]]
-            if sum(map(len, tables)) >= _SCALE_AWAITED:
-                break
-            if len(held) == 1 and not sources.is_file(self._arguments.file):
-                _say(f"waiting for {_SCALE_AWAITED} rows, to fix --scale from")
-        if tables:
-            rows = np.concatenate(tables, dtype=float)[:_SCALE_MOST]
-            rows = rows[(np.abs(rows) <= LARGEST).all(axis=1)]
-            if len(rows) < _SCALE_FEWEST:
-                raise ValueError(
-                    f"--scale needs {_SCALE_FEWEST} whole rows to start from, "
-                    f"and {self._source} began with {len(rows)}"
-                )
-            stream._scale = scale_of(rows, method)
-            _say(f"--scale is fixed from the first {len(rows):,} rows")
-        return itertools.chain(held, blocks)
+            return self._blocks()
+        return once_scaled(self._blocks(), stream, method, self._arguments.file)
+
+    def _add(self, block: Table) -> None:
+        for note in () if self._is_described else [block.summary(), *block.notes]:
+            say(note)
+        self._is_described, ledger = True, self._state.stream._caught_up_ledger()
+        for part in coexisting(with_marks(block), ledger.clock, ledger.max_age):
+            self._take(part)
 
     def _delete(self, block: Table) -> None:
         mark = self._bookmark and self._bookmark.after(block)
@@ -182,7 +162,7 @@ class _Feeder:
                 "The rows before it are kept. Pass --skip-bad to carry on past such lines."
             )
         for row in sorted(faults):
-            _say(f"skipped: {faults[row]}")
+            say(f"skipped: {faults[row]}")
 
     def _late(self, block: Table, good: np.ndarray) -> dict[int, str]:
         if block.times is None:

@@ -205,26 +205,33 @@ def _whole(source: str, reader: TextReader, options: Options, by_line: bool) -> 
         blocks.append(block)
     if not blocks:
         raise NoRows("it has no rows")
-    table = _without_empty_columns(_joined(blocks))
+    table = _without_empty_columns(joined(blocks))
     if reader.n_empty_rows:
         skipped = counted(reader.n_empty_rows, "empty row")
         table.notes.append(f"skipped {skipped}, from line {reader.first_empty_line}")
     return table
 
 
-def _joined(blocks: list[Table]) -> Table:
-    def joined(field: str) -> np.ndarray | None:
+def joined(blocks: list[Table]) -> Table:
+    """Blocks that follow one another, as one."""
+
+    def column(field: str) -> np.ndarray | None:
         parts = [getattr(block, field) for block in blocks]
         return None if parts[0] is None else np.concatenate(parts)
 
     table = replace(
-        blocks[0], classes=joined("classes"), times=joined("times"), lines=joined("lines")
+        blocks[0], classes=column("classes"), times=column("times"), lines=column("lines")
     )
-    table.rows = np.concatenate([block.rows for block in blocks])
+    table.rows, table.unfinished = np.concatenate([b.rows for b in blocks]), blocks[-1].unfinished
     table.texts = [
         (name, np.concatenate([block.texts[at][1] for block in blocks]))
         for at, (name, _) in enumerate(table.texts)
     ]
+    table.faults = {
+        block.first - table.first + row: why
+        for block in blocks
+        for row, why in block.faults.items()
+    }
     return table
 
 

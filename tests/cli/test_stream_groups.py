@@ -45,6 +45,16 @@ def test_large_blocks_are_answered_as_the_library_does(sfinch):
     assert told[-1]["keys"] == [f"T{row}" for row in found.exemplars(3)[-1]]
 
 
+def test_a_files_blocks_grow_with_the_stream_and_keep_their_bad_lines(sfinch, monkeypatch):
+    monkeypatch.setattr("gpu_sfinch.cli.stream.BLOCK", 10)
+    X = topics(range(4), 300)[0]
+    write("t.csv", [*X[:275], "oops", *X[276:]], header="")
+    rows = of_kind("row", sfinch("stream t.csv --state s --groups --skip-bad").out)
+    assert [row["id"] for row in rows] == [*range(275), None, *range(275, 299)]
+    assert rows[275]["skipped"].startswith("line 277") and saved()._engine.lineage.step < 20
+    assert np.array_equal(saved()._newest(300), np.delete(X, 275, axis=0))
+
+
 def test_single_rows_are_classified_and_a_review_follows(sfinch, monkeypatch):
     monkeypatch.setattr(state.State, "save", lambda self: None)  # so all is replayed
     X, later = topics(range(4), 400)[0], np.r_[topics(range(4), 5, 1)[0], topics([7], 30)[0]]
