@@ -231,6 +231,13 @@ class Stream:
         with self._whole() as engine:
             return self._ledger.live_ids(engine.rows, keys, missing_ok=True)
 
+    def keys_of(self, ids: ArrayLike) -> np.ndarray:
+        """Live rows' keys, in the shape of ``ids``."""
+        with self._whole() as engine:
+            flat = as_ids(np.ravel(ids))
+            engine.rows.slots_of(flat)  # refuses a row that is not live
+            return self._ledger.keys_of(flat).reshape(np.shape(ids))
+
     def _insert_entries(self, points: Points, count: int, keys: Any, times: Any) -> np.ndarray:
         rows, ids = self._engine.rows, np.full(count, NONE)
         taken, leaving = self._ledger.plan(rows, count, keys, times)
@@ -431,11 +438,11 @@ class Stream:
         """What a state folder has without its journal, whose first record is ``start``."""
         try:
             with (folder / state_folder.SAVED).open("rb") as file:
-                return cls._read(file, device, name=state_folder.SAVED)
+                stream = cls._read(file, device, name=state_folder.SAVED)
         except FileNotFoundError:
             stream = cls(start["metric"], device, window=start["window"], max_age=start["max_age"])
-            stream._scale = start["scaling"] and np.array(start["scaling"])
-            return stream
+        stream._scale = start["scaling"] and np.array(start["scaling"])
+        return stream
 
     def __reduce__(self) -> tuple[Any, ...]:
         file = io.BytesIO()
@@ -475,7 +482,7 @@ class Stream:
                 rebuild_engine(settings["counters"], arrays, stream._cosine, search, chosen)
             )
             stream._history = saved.restore(settings, arrays, stream._ledger, stream.n_seen)
-            if scale := settings.get("scaling"):
+            if stream.n_seen and (scale := settings.get("scaling")):
                 stream._scale = np.array(scale, float).reshape(2, stream._engine.width)
             if columns := settings.get("columns"):
                 stream._columns = [str(name) for name in columns]

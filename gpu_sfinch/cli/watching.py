@@ -54,7 +54,5 @@ def _news(stream: Stream, found: Groups) -> list[dict[str, Any]]:
     for kind, group, other, size in found.news:
         ids = np.array([row for row in typical.get(group, ()) if row >= 0], np.int64)
         line = {"kind": "news", "news": kind, "group": group, "other": other, "size": size}
-        lines.append(
-            line | {"ids": ids.tolist(), "keys": stream._caught_up_ledger().keys_of(ids).tolist()}
-        )
+        lines.append(line | {"ids": ids.tolist(), "keys": stream.keys_of(ids).tolist()})
     return lines

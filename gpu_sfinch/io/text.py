@@ -76,27 +76,24 @@ class TextReader:
         while line < self.layout.skip and (top := self._lines.take(self.layout.skip - line, line)):
             line += len(top)
         while chunk := self._lines.take(size, line):
-            if (block := self._read_plain(chunk, line, first)) is not None:
-                line += len(chunk)
-                yield self._noting_unfinished(block)
+            if (plain := self._read_plain(chunk, line, first)) is not None:
+                blocks, line = [plain], line + len(chunk)
+            else:
+                records, line = self._records(chunk, line, size)
+                blocks = self._tables(records, first)
+            for block in blocks:
+                if (last := self._lines.unfinished) and block.lines is not None:
+                    block.unfinished = last[1] if block.lines[-1] == last[0] else None
                 first += len(block.rows)
-                continue
-            records, line = self._records(chunk, line, size)
-            for are_deletions, same in itertools.groupby(
-                records, lambda one: type(one[1]) is Deletion
-            ):
-                run = list(same)
-                yield (
-                    as_block(run, first)
-                    if are_deletions
-                    else self._noting_unfinished(self._convert(run, first))
-                )
-                first += len(run)
+                yield block
 
-    def _noting_unfinished(self, block: Table) -> Table:
-        if (last := self._lines.unfinished) and block.lines is not None:
-            block.unfinished = last[1] if block.lines[-1] == last[0] else None
-        return block
+    def _tables(self, records: list[Record], first: int) -> list[Table]:
+        """One; or one for each run of rows, and each run of deletions."""
+        tables = []
+        for are_deletions, same in itertools.groupby(records, lambda one: type(one[1]) is Deletion):
+            tables.append((as_block if are_deletions else self._convert)(list(same), first))
+            first += len(tables[-1].rows)
+        return tables
 
     def _read_plain(self, chunk: list[str], before: int, first: int) -> Table | None:
         """NumPy's much faster reading of lines that hold numbers and nothing else."""

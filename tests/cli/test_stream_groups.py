@@ -150,6 +150,15 @@ def test_the_scale_is_kept_and_shows_a_spike_in_a_small_column(sfinch, block):
     assert stream.nearest(X[7]).indices.tolist() == [[7]]
 
 
+def test_a_scale_that_comes_after_a_first_save_survives_a_crash(sfinch, monkeypatch):
+    write_json("a.jsonl", [{"delete": "a"}])
+    write("b.csv", [(f"k{at}", 100.5 + 3 * at) for at in range(11)], "k,x")
+    sfinch("stream a.jsonl --state s --key k --scale standard")
+    monkeypatch.setattr(state.State, "save", lambda self: None)
+    sfinch("stream b.csv --state s")
+    assert saved()._newest(11).std() == pytest.approx(1)
+
+
 def test_gaps_are_filled_in_the_files_units_under_a_scale(sfinch):
     write("a.csv", [(100.5 + 3 * at, at % 3) for at in range(11)])
     write("b.csv", [",1"])

@@ -37,6 +37,18 @@ def test_any_mix_of_repeated_keys_late_rows_and_deletions(window):
     assert len(stream._ledger._entries) < 150 < stream.n_seen
 
 
+def test_keys_and_ids_find_each_other():
+    stream = gs.Stream(window=3)
+    stream.insert([[0], [1], [2], [9]], np.array(["a", "b", "c", "d"]))
+    assert stream.keys_of(stream.nearest([[0], [8]], k=2).indices).tolist() == [
+        ["b", "c"],
+        ["d", "c"],
+    ]
+    assert stream.ids_of(["d", "a", 3]).tolist() == [3, -1, -1]
+    with pytest.raises(ValueError, match="id 0 is unknown"):
+        stream.keys_of([1, 0])
+
+
 def test_dates_and_spans():
     stream, noon = gs.Stream(max_age=timedelta(hours=1)), datetime(2027, 1, 4, 12, tzinfo=UTC)
     stream.insert([[0], [1]], ["a", "b"], [noon, noon + timedelta(minutes=30)])
