@@ -14,7 +14,7 @@ from gpu_sfinch.io.table import Table, shown
 from gpu_sfinch.live.ledger import Key
 
 
-def with_marks(block: Table) -> Table:
+def with_marks(block: Table, max_age: float | None = None) -> Table:
     """The block, with keys as its classes and times as numbers. A row that lacks one is a fault."""
     faults, keys, times = dict(block.faults), block.classes, block.times
     if keys is not None:
@@ -26,11 +26,11 @@ def with_marks(block: Table) -> Table:
     if times is not None:
         cells, times = times, np.full(len(times), np.nan)
         try:
-            times = as_seconds(parse_times(cells), len(cells))
+            times = as_seconds(parse_times(cells), len(cells), max_age)
         except RowError:
             for row in range(len(cells)):
                 try:
-                    (times[row],) = as_seconds(parse_times(cells[row : row + 1]), 1)
+                    (times[row],) = as_seconds(parse_times(cells[row : row + 1]), 1, max_age)
                 except RowError as error:
                     faults.setdefault(row, f"{block.place(row)} {error.cause}")
     return replace(block, classes=keys, times=times, faults=faults)

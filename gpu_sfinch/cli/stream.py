@@ -127,7 +127,7 @@ class _Feeder:
         for note in () if self._is_described else [block.summary(), *block.notes]:
             say(note)
         self._is_described, ledger = True, self._state.stream._caught_up_ledger()
-        for part in coexisting(with_marks(block), ledger.clock, ledger.max_age):
+        for part in coexisting(with_marks(block, ledger.max_age), ledger.clock, ledger.max_age):
             self._take(part)
 
     def _delete(self, block: Table) -> None:

@@ -82,7 +82,7 @@ class Ledger:
         own_times: list[Any] = [None] * count
         taken, clock = list(range(count)), self.clock
         if times is not None:
-            seconds = as_seconds(times, count)
+            seconds = as_seconds(times, count, self.max_age)
             taken, own_times = np.flatnonzero(~self.are_late(seconds)).tolist(), seconds.tolist()
             clock = max(clock, float(seconds.max()))
         if keys is not None:

@@ -83,6 +83,13 @@ def test_every_row_has_the_same_fields(sfinch):
     assert all(cause in row["skipped"] for cause, row in zip(causes, rows[1:5], strict=True))
 
 
+def test_a_mistyped_year_expires_nothing(sfinch):
+    write("t.csv", ["a,2026-05-01,0,0", "b,7026-05-02,0,1", "c,2026-05-03,1,1"], "k,t,x,y")
+    out = sfinch("stream t.csv --state s --key k --time t --max-age 30d --skip-bad").out
+    assert "line 3 is dated 7026-05-02" in answers(out)[1]["skipped"]
+    assert saved().keys.tolist() == ["a", "c"]
+
+
 @pytest.mark.parametrize("block", [1, 7, 4096])
 def test_keys_times_and_deletions_against_a_plain_dict(sfinch, block):
     rng, lines, live, clock, expected = np.random.default_rng(0), [], {}, 0, []

@@ -65,6 +65,7 @@ def test_dates_and_spans():
         (lambda s: s.insert([1], [1.5], 99), "a string or a whole number"),
         (lambda s: s.insert([1], "a"), "needs times="),
         (lambda s: s.insert([1], "a", np.nan), "has the time nan"),
+        (lambda s: s.insert([1], "a", datetime(7027, 1, 4)), "dated 7027-01-04, so far ahead"),
         (lambda s: s.insert([np.nan], "a", 99), "NaN"),
         (lambda s: s.remove(keys=["a", "z"]), "no live row has the key 'z'"),
         (lambda s: s.remove(keys=["a", "a"]), "key 'a' is repeated"),
