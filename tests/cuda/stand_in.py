@@ -17,7 +17,7 @@ from tests.cuda import emulator
 
 __version__ = "0 (emulated)"
 GUARD, POISON = 256, 0xA5
-STATIC_SHARED = 15 << 10  # bytes; test_compilation.py checks that no kernel has more
+STATIC_SHARED = 15 << 10  # bytes beside the dynamic ones; test_compilation.py checks it
 machine = SimpleNamespace()
 _thread = threading.local()
 
