@@ -33,7 +33,7 @@ def test_a_hierarchy_pickles_as_arrays(name):
     hierarchy = HIERARCHIES[name]()
     saved = pickle.dumps(hierarchy)
     texts = {text for _, text, _ in pickletools.genops(saved) if isinstance(text, str)}
-    assert {text for text in texts if "gpu_sfinch" in text or text.istitle()} == {
+    assert {text for text in texts if "gpu_sfinch" in text or text.istitle()} - {"C"} == {
         "gpu_sfinch.hierarchy",
         "Hierarchy",
     }

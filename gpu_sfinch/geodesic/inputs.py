@@ -95,7 +95,7 @@ def table_skeleton(distances: Any, k: int | None) -> Skeleton:
     vertex_of = np.arange(len(table), dtype=np.int32)
     for rows, lengths in _strips(table, vertex_of.copy()):
         one, other = np.nonzero(lengths == 0)
-        vertex_of = components(vertex_of.max() + 1, vertex_of[rows[one]], vertex_of[other])[
+        vertex_of = components(int(vertex_of.max()) + 1, vertex_of[rows[one]], vertex_of[other])[
             vertex_of
         ]
     firsts, found = first_of_each(vertex_of), []
