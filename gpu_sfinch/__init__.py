@@ -1,7 +1,5 @@
 """Exact FINCH clustering, in batch or on a stream, on a CPU or a GPU."""
 
-from __future__ import annotations
-
 import importlib
 
 TYPE_CHECKING = False  # importing typing would slow the command's start

@@ -50,7 +50,7 @@ from gpu_sfinch.update.lineage import KINDS
 if TYPE_CHECKING:
     from gpu_sfinch.live.graph import LiveGraph
 
-_STREAMS: "WeakSet[Stream]" = WeakSet()
+_STREAMS: WeakSet[Stream] = WeakSet()
 _STREAMS_LOCK = threading.RLock()
 hold_during_fork(lambda: [stream._lock for stream in _STREAMS])
 hold_during_fork(lambda: [_STREAMS_LOCK])
@@ -308,7 +308,7 @@ class Stream:
             return Hierarchy(ids, engine.partitions(slots), centroids, self._metric)
 
     @cached_property
-    def _graph(self) -> "LiveGraph":
+    def _graph(self) -> LiveGraph:
         from gpu_sfinch.live.graph import LiveGraph  # it takes half as long again to import
 
         return LiveGraph(self._device)

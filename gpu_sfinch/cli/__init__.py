@@ -1,7 +1,5 @@
 """The ``sfinch`` command. Each subcommand is a module with a ``run``, imported only when used."""
 
-from __future__ import annotations
-
 import io
 import os
 import signal

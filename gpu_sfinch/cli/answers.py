@@ -73,7 +73,7 @@ def _with_clusters(stream: Stream, ids: np.ndarray, details: Details) -> Iterato
     if details.replaces is not None:
         lines[0] += f', "replaces": {details.replaces}'
     if details.keys:
-        lines = list(map('{}, "key": {}'.format, lines, map(_encode, details.keys)))
+        lines = list(map('{}, "key": {}'.format, lines, map(_encode, details.keys), strict=True))
     yield from _with_inputs(lines, details, even_if_none=False)
 
 

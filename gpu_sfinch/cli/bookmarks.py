@@ -34,12 +34,12 @@ class Bookmark(NamedTuple):
     withdrawn: int | None = None  # the id of the row that the next one replaces
 
     @classmethod
-    def of(cls, fields: Sequence[Any]) -> "Bookmark":
+    def of(cls, fields: Sequence[Any]) -> Bookmark:
         """A bookmark from its form in JSON."""
         mark = cls(*fields)
         return mark._replace(open_row=mark.open_row and OpenRow(*mark.open_row))
 
-    def after(self, block: Table, last_id: int | None = None) -> "Bookmark":
+    def after(self, block: Table, last_id: int | None = None) -> Bookmark:
         """Past a block, whose last row was given ``last_id``."""
         before, open_row = _checksum(block.rows[:-1], self.checksum), None
         if (text := block.unfinished) and block.lines is not None:

@@ -189,7 +189,7 @@ def _spread(labels: np.ndarray, kept: np.ndarray | None, table: Table) -> np.nda
     return spread
 
 
-def _draw(path: Path, hierarchy: "gs.Hierarchy", X: np.ndarray) -> None:
+def _draw(path: Path, hierarchy: gs.Hierarchy, X: np.ndarray) -> None:
     from gpu_sfinch.plot import overview
 
     figure = overview(hierarchy, X)

@@ -20,8 +20,8 @@ class Result:
     array: np.ndarray  # what an .npy gets
     columns: list[tuple[str, np.ndarray]]  # what a table gets
     lines: list[str]
-    hierarchy: "gs.Hierarchy | None" = None
-    groups: "gs.Groups | None" = None
+    hierarchy: gs.Hierarchy | None = None
+    groups: gs.Groups | None = None
 
 
 def levels(

@@ -84,7 +84,7 @@ def as_array(data: Any) -> np.ndarray:
         return column if column.ndim > 1 else column[:, np.newaxis]
     try:
         table = np.asarray(data)
-    except (ValueError, TypeError, RuntimeError):
+    except ValueError, TypeError, RuntimeError:
         if names:
             return np.column_stack([_scalars(name, data[name]) for name in names])
         if isinstance(data, list | tuple):

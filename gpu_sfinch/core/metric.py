@@ -78,7 +78,7 @@ class Points(Struct):
             self.divisors = grown(self.divisors, capacity, used)
         self.hold(grown(self.values, capacity, used))
 
-    def take(self, slots: np.ndarray) -> "Points":
+    def take(self, slots: np.ndarray) -> Points:
         """Some of the points, in slots 0, 1, ... They are not copied if they are all, in order."""
         if np.array_equal(slots, np.arange(len(self.values))):
             return self

@@ -59,7 +59,7 @@ class SFINCH(ClusterMixin, BaseEstimator):
     array([1])
     """
 
-    _fit: "_Fit"
+    _fit: _Fit
     recall: float | None = None  # for pickles from 0.1.0
 
     def __init__(
@@ -155,7 +155,7 @@ class SFINCH(ClusterMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")
 
-    def _fitted(self) -> "_Fit":
+    def _fitted(self) -> _Fit:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return self._fit

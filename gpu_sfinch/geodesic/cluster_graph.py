@@ -43,14 +43,14 @@ class ClusterGraph(Struct):
         fractions: np.ndarray,
         exponents: np.ndarray,
         is_single: bool = False,
-    ) -> "ClusterGraph":
+    ) -> ClusterGraph:
         """From edges between vertices with these labels, of strength fraction * 2 ** exponent."""
         graph = cls(len(ends), sizes, is_single)
         graph.ends = np.ascontiguousarray(ends, np.int32)
         _set_strengths(graph, fractions, exponents.astype(float))
         return graph.contracted(labels)
 
-    def contracted(self, members: np.ndarray) -> "ClusterGraph":
+    def contracted(self, members: np.ndarray) -> ClusterGraph:
         """The graph of the clusters that have these members."""
         sizes, members = np.bincount(members, self.sizes), members.astype(np.int32)
         starts, order = np.zeros(len(sizes) + 1, np.int64), zeros(len(self.ends), np.int64)

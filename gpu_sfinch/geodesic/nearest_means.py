@@ -52,7 +52,7 @@ class Clusters(Struct):
         run_walks(self._walk.arcs, link, len(links), "links")
         return links
 
-    def contracted(self, members: np.ndarray) -> "Clusters":
+    def contracted(self, members: np.ndarray) -> Clusters:
         return Clusters(self._walk.arcs, members[self.labels], self.counts)
 
     def merges(self, count: int) -> np.ndarray:

@@ -27,7 +27,7 @@ class Edges:
     values: np.ndarray  # lengths, unless their owner says otherwise
 
     @classmethod
-    def collect(cls, one: np.ndarray, other: np.ndarray, values: np.ndarray) -> "Edges":
+    def collect(cls, one: np.ndarray, other: np.ndarray, values: np.ndarray) -> Edges:
         """From any pairs: loops are dropped, and of parallel edges the shortest is kept."""
         is_edge = one != other
         one, other = one[is_edge].astype(np.int64), other[is_edge]
@@ -40,7 +40,7 @@ class Edges:
     def __len__(self) -> int:
         return len(self.values)
 
-    def select(self, chosen: np.ndarray) -> "Edges":
+    def select(self, chosen: np.ndarray) -> Edges:
         return Edges(self.low[chosen], self.high[chosen], self.values[chosen])
 
     def least(self, n_vertices: int, to_high: np.ndarray, to_low: np.ndarray) -> np.ndarray:
@@ -64,7 +64,7 @@ class Skeleton:
         self.n_rows, self.n_vertices = len(vertex_of), len(self.counts)
 
     @classmethod
-    def of(cls, vertex_of: np.ndarray, edges: Edges) -> "Skeleton":
+    def of(cls, vertex_of: np.ndarray, edges: Edges) -> Skeleton:
         """The skeleton in which each vertex's first neighbour is along its shortest edge."""
         return cls(vertex_of, edges, edges.least(vertex_of.max() + 1, edges.values, edges.values))
 

@@ -46,7 +46,7 @@ class Weighting:
     log_unit: float = 0.0  # of the lightest edge's length, if the mode is LOG_SUM
 
     @classmethod
-    def fitted(cls, alpha: float, lengths: np.ndarray) -> "Weighting":
+    def fitted(cls, alpha: float, lengths: np.ndarray) -> Weighting:
         """The weighting for edges that span the range of ``lengths``."""
         power = 1 - alpha
         if power == math.inf:

@@ -32,7 +32,7 @@ class Neighborhoods:
     most_dimensions: float = math.inf
 
     @classmethod
-    def of_rows(cls, rows: Points, source: Source) -> "Neighborhoods":
+    def of_rows(cls, rows: Points, source: Source) -> Neighborhoods:
         vertex_of = copy_groups(rows)
         vertices = rows.take(first_of_each(vertex_of))
         k = max(1, min(LISTED, len(vertices.values) - 1))
@@ -41,7 +41,7 @@ class Neighborhoods:
         return cls(vertex_of, near, np.sqrt(squared, out=squared), rows.width - rows.cosine)
 
     @classmethod
-    def of_graph(cls, skeleton: Skeleton) -> "Neighborhoods":
+    def of_graph(cls, skeleton: Skeleton) -> Neighborhoods:
         edges, n = skeleton.edges, skeleton.n_vertices
         starts, ends = np.r_[edges.low, edges.high], np.r_[edges.high, edges.low]
         values = np.tile(edges.values, 2)
@@ -64,7 +64,7 @@ class Neighborhoods:
         lengths = self.lengths[:, :rank]
         return lengths.max(axis=1, initial=0, where=lengths < np.inf)
 
-    def without_edges(self, is_cut: np.ndarray) -> "Neighborhoods":
+    def without_edges(self, is_cut: np.ndarray) -> Neighborhoods:
         """With some neighbours struck out. Their distances stay, for the outlier scores."""
         return replace(self, near=np.where(is_cut, NONE, self.near))
 

@@ -50,7 +50,7 @@ class Groups:
     news: list[News] = field(default_factory=list, repr=False)
 
     @classmethod
-    def of_nothing(cls, metric: str) -> "Groups":
+    def of_nothing(cls, metric: str) -> Groups:
         no_ids, no_scores = np.empty(0, np.int64), np.empty(0)
         return cls(no_ids, no_scores, no_scores, no_scores, no_ids, 1.0, metric, row_ids=no_ids)
 

@@ -65,7 +65,7 @@ class Tree:
     cohesions: np.ndarray
 
     @classmethod
-    def over(cls, leaves: ClusterGraph, volumes: np.ndarray) -> "Tree":
+    def over(cls, leaves: ClusterGraph, volumes: np.ndarray) -> Tree:
         """Merge by conductance. A volume is the summed weight of a leaf's vertices' edges."""
         merging, n = _Recording(leaves, volumes), len(volumes)
         pairs = closest_pairs(merging, n, n - 1)

@@ -21,7 +21,7 @@ class Deletion(list[Any]):
 def deletion_in(line: str) -> Deletion | None:
     try:
         cells = Deletion(json.loads(line).values()) if _START.match(line) else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return cells if cells and len(cells) == 1 and type(cells[0]) in (str, int) else None
 

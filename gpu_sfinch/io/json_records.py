@@ -125,7 +125,7 @@ def _value(row: Any, path: Path) -> Any:
     try:
         for key in path:
             row = row[key] if not isinstance(row, str) else None
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         return None
     return row
 

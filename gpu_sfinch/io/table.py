@@ -52,7 +52,7 @@ class Table:
     faults: dict[int, str] = field(default_factory=dict)  # by row: where it is, and what is wrong
     unfinished: str | None = None  # the last row's line, if the file ends before a line end
 
-    def part(self, start: int, stop: int | None = None) -> "Table":
+    def part(self, start: int, stop: int | None = None) -> Table:
         """The rows from ``start`` to ``stop``."""
         stop = len(self.rows) if stop is None else min(stop, len(self.rows))
 

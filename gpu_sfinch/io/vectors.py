@@ -83,7 +83,7 @@ def from_sparse(size: Any, indices: Any, values: Any) -> np.ndarray:
             raise IndexError
         vector = np.zeros(size)
         vector[np.array(indices, np.intp)] = values
-    except (IndexError, TypeError, OverflowError):
+    except IndexError, TypeError, OverflowError:
         raise ValueError("the sparse vector's indices do not fit its size and values") from None
     return vector
 
@@ -116,7 +116,7 @@ def _parse(cell: Any) -> np.ndarray:
         return np.array([as_number(number, ".") for number in numbers])
     except _Shortened:
         raise
-    except (ValueError, TypeError, AttributeError, OverflowError):
+    except ValueError, TypeError, AttributeError, OverflowError:
         raise ValueError(f"{shown(repr(cell))} is not a vector of numbers") from None
 
 
@@ -129,7 +129,7 @@ def _parse_all(cells: Sequence[Any]) -> np.ndarray | None:
         if not all(map(str.strip, bodies)) or any(map(_SPARK_SPARSE.match, cells)):
             return None
         return np.loadtxt(bodies, comments=None, delimiter=_separator(bodies[0]), ndmin=2)
-    except (ValueError, TypeError, AttributeError, OverflowError):
+    except ValueError, TypeError, AttributeError, OverflowError:
         return None
 
 

@@ -11,7 +11,7 @@ import inspect
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast, get_type_hints
+from typing import Any, cast, get_type_hints
 
 import numba
 from numba.core.caching import FunctionCache, NullCache
@@ -23,7 +23,7 @@ from gpu_sfinch.runtime.linking import CalleeCompiler
 from gpu_sfinch.runtime.threads import hold_during_fork
 from gpu_sfinch.runtime.types import native_type
 
-F = TypeVar("F", bound=Callable[..., Any])
+type Function = Callable[..., Any]
 
 _PACKAGE = Path(__file__).parents[1]
 _OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy"}
@@ -65,7 +65,7 @@ def has_cache() -> bool:
 class _SourceKeyedCache(FunctionCache):
     """numba's own cache misses an edit to a callee in another file; this one does not."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Function) -> None:
         super().__init__(function)
         self._cache_file._source_stamp = _source_stamp()
 
@@ -80,7 +80,7 @@ class _SourceKeyedCache(FunctionCache):
             super().save_overload(signature, data)
 
 
-def _cache_for(function: Callable[..., Any]) -> Any:
+def _cache_for(function: Function) -> Any:
     try:
         return _SourceKeyedCache(function)
     except RuntimeError:  # no writable cache folder
@@ -88,7 +88,7 @@ def _cache_for(function: Callable[..., Any]) -> Any:
         return NullCache()
 
 
-def _argument_types(function: Callable[..., Any]) -> tuple[Any, ...]:
+def _argument_types(function: Function) -> tuple[Any, ...]:
     hints = get_type_hints(function, include_extras=True)
     return tuple(native_type(hints[name]) for name in inspect.signature(function).parameters)
 
@@ -127,7 +127,7 @@ class _Entry(_Once):
         return self._callee._numba_type_
 
 
-def entry(function: F, allocates: bool = False) -> F:
+def entry[F: Function](function: F, allocates: bool = False) -> F:
     """Compile a function that both Python and compiled code may call."""
     options = _OPTIONS | {"_nrt": allocates, "no_cfunc_wrapper": True}
     ENTRY_POINTS.append(_Entry(function, targetoptions=options))
@@ -135,29 +135,29 @@ def entry(function: F, allocates: bool = False) -> F:
 
 
 @functools.cache
-def unchecked(function: F) -> F:
+def unchecked[F: Function](function: F) -> F:
     """An `entry` that does not check its arguments' types, which is most of a short call."""
     (overload,) = cast(_Entry, function).compile().overloads.values()
     return overload.entry_point
 
 
-def allocating_entry(function: F) -> F:
+def allocating_entry[F: Function](function: F) -> F:
     """As `entry`, for a function that makes arrays or lists."""
     return entry(function, allocates=True)
 
 
-def compiled(function: F, inline: bool = False) -> F:
+def compiled[F: Function](function: F, inline: bool = False) -> F:
     """Compile a function that only compiled code calls."""
     options = _INTERNAL | {"forceinline": inline}
     return cast(F, _Callee(function, targetoptions=options, pipeline_class=CalleeCompiler))
 
 
-def inlined(function: F) -> F:
+def inlined[F: Function](function: F) -> F:
     """As `compiled`, and always inlined: for helpers that take or return SIMD vectors."""
     return compiled(function, inline=True)
 
 
-def generic(function: F) -> F:
+def generic[F: Function](function: F) -> F:
     """As `inlined`, but compiled anew for each type and constant that it is called with."""
     options = _INTERNAL | {"forceinline": True}
     return cast(F, CPUDispatcher(function, targetoptions=options, pipeline_class=CalleeCompiler))

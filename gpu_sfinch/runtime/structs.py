@@ -5,8 +5,8 @@ bare pointer to it, so passing one costs nothing and reading a field is one load
 keeps every array and struct that the block points to alive; compiled code may set scalars only.
 """
 
-import inspect
 import math
+from annotationlib import Format, ForwardRef, get_annotations
 from array import array
 from typing import Any, ClassVar
 
@@ -33,7 +33,7 @@ from gpu_sfinch.runtime.types import native_type
 
 _COPIED_BYTES = 1 << 22  # a thread's chunk
 _WORD = ir.IntType(64)
-_LAYOUTS: dict[str, dict[str, "_Field"]] = {}
+_LAYOUTS: dict[str, dict[str, _Field]] = {}
 
 
 class StructType(types.Type):
@@ -139,10 +139,7 @@ def _field_class(native: Any) -> type[_Field]:
 
 
 class Struct:
-    """Base class: every annotated attribute is a field, zero or empty at first.
-
-    A field that points to a struct of the same class is annotated with the class's name in quotes.
-    """
+    """Base class: every annotated attribute is a field, zero or empty at first."""
 
     _numba_type_: ClassVar[StructType]
     _n_words: ClassVar[int]
@@ -152,8 +149,10 @@ class Struct:
         cls._numba_type_ = StructType(f"{cls.__module__}.{cls.__name__}")
         layout = _LAYOUTS[cls._numba_type_.name] = {}
         offset = 0
-        for name, annotation in inspect.get_annotations(cls).items():
-            native = native_type(cls if annotation == cls.__name__ else annotation)
+        for name, annotation in get_annotations(cls, format=Format.FORWARDREF).items():
+            if isinstance(annotation, ForwardRef):  # the class itself, which has no name yet
+                annotation = annotation.evaluate(locals={cls.__name__: cls})
+            native = native_type(annotation)
             layout[name] = _field_class(native)(name, offset, native)
             setattr(cls, name, layout[name].descriptor())
             offset += layout[name].words

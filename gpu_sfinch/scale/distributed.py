@@ -37,7 +37,7 @@ _WAIT_FOR_WORKERS = 60  # seconds
 
 
 @contextmanager
-def on_workers(client: Any, cosine: bool, device: Device) -> Iterator["Workers"]:
+def on_workers(client: Any, cosine: bool, device: Device) -> Iterator[Workers]:
     """A client's workers as a source of neighbours."""
     if not hasattr(client, "submit") or not hasattr(client, "scheduler_info"):
         raise TypeError(f"client must be a dask.distributed.Client, not {type(client).__name__}")

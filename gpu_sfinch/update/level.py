@@ -62,7 +62,7 @@ class Level(Struct):
     """Nodes in the slots of a `Space`, which holds their points."""
 
     space: Space
-    upper: "Level"  # unset until this level has a cluster
+    upper: Level  # unset until this level has a cluster
     is_rows: bool
     accumulators: Accumulators
     capacity: int

@@ -86,7 +86,7 @@ def _time(search: Callable[[Space, Settings], CpuSearch | GpuSearch], space: Spa
 
 
 def _compare(gpu: Gpu, here: Space, there: Space, case: str) -> None:
-    if not all(map(np.array_equal, here.ranking(), there.ranking())):
+    if not all(map(np.array_equal, here.ranking(), there.ranking(), strict=True)):
         raise DeviceError(
             f"{gpu.name} and the CPU found different neighbours {case}. "
             'Use device="cpu", and report this with the output of `sfinch doctor`'

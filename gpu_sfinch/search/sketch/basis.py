@@ -49,14 +49,14 @@ class Basis:
     def margin(self) -> float:
         return rounding_margin(len(self.center)) + (0 if self.axes is None else self.fine**0.5)
 
-    def has_fine_sketches_of(self, other: "Basis | None") -> bool:
+    def has_fine_sketches_of(self, other: Basis | None) -> bool:
         if other is None or self.center is not other.center or self.fine != other.fine:
             return False
         if self.axes is None or other.axes is None:
             return self.axes is other.axes
         return np.may_share_memory(self.axes, other.axes)
 
-    def has_sketches_of(self, other: "Basis | None") -> bool:
+    def has_sketches_of(self, other: Basis | None) -> bool:
         return (
             other is not None
             and self.has_fine_sketches_of(other)
