@@ -14,7 +14,6 @@ from gpu_sfinch.io.table import Table
 from gpu_sfinch.stream import Stream
 
 _FEWEST, _AWAITED, _MOST = 10, 100, 1000  # rows that fix --scale
-_GROWTH = 1 / 3  # of the live rows, for one block of a file
 
 
 def once_scaled(
@@ -47,7 +46,7 @@ def growing(blocks: Iterator[Table], stream: Stream) -> Iterator[Table]:
     """A file's blocks, joined as the stream grows, since each costs a pass over all its rows."""
     held: list[Table] = []
     for block in blocks:
-        is_full = sum(len(one.rows) for one in (*held, block)) > _GROWTH * len(stream)
+        is_full = sum(len(one.rows) for one in (*held, block)) > len(stream)
         if held and (is_full or is_deletion(block) != is_deletion(held[0])):
             yield sources.joined(held)
             held = []
