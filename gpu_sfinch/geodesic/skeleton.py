@@ -90,7 +90,7 @@ def neighbor_skeleton(points: Points, k: int, source: Source) -> Skeleton:
             EDGE_BYTES * k * n_vertices,
             "pass a smaller n_neighbors",
         )
-        near, squared = nearest_neighbors(vertices, k, source)
+        near, squared = nearest_neighbors(vertices, k, source, are_distinct=True)
         one, other, apart = np.repeat(np.arange(n_vertices), k), near.ravel(), squared.ravel()
         if apart.all():
             outside = NearestOutside(vertices, source.device)

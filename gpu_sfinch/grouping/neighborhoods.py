@@ -36,7 +36,7 @@ class Neighborhoods:
         vertex_of = copy_groups(rows)
         vertices = rows.take(first_of_each(vertex_of))
         k = max(1, min(LISTED, len(vertices.values) - 1))
-        near, squared = nearest_neighbors(vertices, k, source)
+        near, squared = nearest_neighbors(vertices, k, source, are_distinct=True)
         near = near.astype(np.int32, copy=False)
         return cls(vertex_of, near, np.sqrt(squared, out=squared), rows.width - rows.cosine)
 

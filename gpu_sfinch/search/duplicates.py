@@ -22,7 +22,7 @@ def chained_groups(points: Points, within: float, source: Source) -> np.ndarray:
     """The components of the steps of squared length ``within`` or less, in order of first point."""
     copies = copy_groups(points)
     distinct = points.take(first_of_each(copies))
-    found, _ = nearest_neighbors(distinct, _LISTED, source, within)
+    found, _ = nearest_neighbors(distinct, _LISTED, source, within, are_distinct=True)
     starts, ranks = np.nonzero(found != NONE)
     parts = components(len(found), starts, found[starts, ranks])
     if len(crowded := np.flatnonzero(found[:, -1] != NONE)):

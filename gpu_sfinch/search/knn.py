@@ -52,18 +52,24 @@ class Exact:
         return space.ranking()
 
 
-def nearest_neighbors(points: Points, k: int, source: Source, within: Any = None) -> Ranking:
+def nearest_neighbors(
+    points: Points, k: int, source: Source, within: Any = None, are_distinct: bool = False
+) -> Ranking:
     """Each point's ``k`` nearest others. Ties go to the lowest, and a copy is at distance 0.
 
     Places that are left over, or would be beyond the squared distance ``within`` (one, or one for
     each point), hold `NONE` and infinity. Only the first of identical rows is searched, since many
-    would cost their number squared.
+    would cost their number squared; ``are_distinct`` saves looking for them.
     """
     n = len(points.values)
     if k == 1 and n > 1 and isinstance(source, Exact) and are_few(points, source.device):
         found, squared = (column[:, np.newaxis] for column in all_first_neighbors(points))
     else:
-        firsts = np.arange(n, dtype=np.int32) if points.weighted else first_copies(points)
+        firsts = (
+            np.arange(n, dtype=np.int32)
+            if are_distinct or points.weighted
+            else first_copies(points)
+        )
         slots = np.flatnonzero(firsts == np.arange(n))
         found, squared = np.empty((n, 0), np.int32), np.empty((n, 0))
         if len(slots) > 1:

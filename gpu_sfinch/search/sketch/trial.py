@@ -124,11 +124,14 @@ class Trial:
         reaches = np.where(known, reaches, np.median(reaches[known]) if known.any() else guesses)
         return (reaches[:, np.newaxis] + self._margin) ** 2
 
-    def _near_misses(self, bounds: np.ndarray) -> float:
+    def _near_misses(self, bounds: np.ndarray, limits: np.ndarray) -> float:
         """Pairs that pass a fine sketch, yet are too rare for the sample to hold."""
         nearest = np.arange(len(self.probes)), self._exact.argmin(axis=1)
         kept = np.clip(bounds[nearest].sum() / (self._exact[nearest].sum() + 1), 0.01, 1)
-        return min(self._n / 16, tuning.NEAR_MISSES * self._k / kept**tuning.NEAR_DIMENSIONS)
+        # A limit far inside the usual neighbourhood, as for duplicates, has next to none around it.
+        nearness = min(1.0, limits.sum() / (tuning.NEAR_SHARE * self._exact[nearest].sum() + 1))
+        crowding = (nearness / kept) ** tuning.NEAR_DIMENSIONS
+        return min(self._n / 16, tuning.NEAR_MISSES * self._k * crowding)
 
     def is_blurred(self, distances: np.ndarray) -> bool:
         """Whether neighbours are so near, for the data's range, that rounding hides them."""
@@ -159,7 +162,7 @@ class Trial:
         @functools.cache
         def measuring(is_projected: bool, fine: int) -> float:
             count = n * left(is_projected, fine) + self._near_misses(
-                self._bounds[is_projected][fine]
+                self._bounds[is_projected][fine], limits
             )
             return count * self._distance_cycles
 
