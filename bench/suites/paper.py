@@ -13,6 +13,7 @@ def _compare(config: Config, name: str, X: np.ndarray, n_timed: int) -> Iterator
     """Insert the last rows one at a time. Every search's labels are checked against a batch fit."""
     times, counts = {}, {}
     for search in ("exhaustive", "spheres", "auto"):
+        runs.streamed(config, X[:1000], 1, search=search)  # loads the code of every stage
         stream = runs.primed(config, X[: max(2, len(X) - n_timed)], search=search)
         before, rows = stream.stats, X[len(stream) :]
         times[search] = timed(lambda: runs.feed(stream, rows, 1)) / len(rows)  # noqa: B023

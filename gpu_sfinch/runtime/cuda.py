@@ -98,7 +98,7 @@ def send(values: np.ndarray, array: Any) -> None:
 
 
 def _in_pieces(array: Any, values: np.ndarray, is_fetch: bool) -> None:
-    """Through pinned memory on all cores. The driver's own copy takes one, and is far slower."""
+    """Through pinned memory on all cores, where the driver's own copy would use one."""
     cuda = load_cupy().cuda
     there, here = array.reshape(-1).view(np.uint8), values.reshape(-1).view(np.uint8)
 

@@ -28,6 +28,7 @@ REACH_WEIGHT = 2.0  # of a neighbour distance against a coordinate, in the order
 SEEDED_NODES, SEEDED_WIDTH, SEEDED_VALUES = 150_000, 32, 4e7  # a batch this large starts from
 SEED_CELLS = 4  # the bounds that so many cells give
 NEAR_MISSES, NEAR_DIMENSIONS = 2, 10  # for each neighbour, over the share kept to this power
+RARE_SHARE = 1 / 512  # of the nodes; the sample would show more near misses than this
 NEAR_SHARE = 0.1  # of the squared distance to the sample's nearest row; a tighter limit has fewer
 USUAL_QUANTILE = 0.97  # of neighbour distances; a query looks within that first
 

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 import gpu_sfinch as gs
+from gpu_sfinch.core.validation import as_points
 from gpu_sfinch.search.sketch import encode
+from gpu_sfinch.search.sketch.basis import SharedAxes
 from gpu_sfinch.search.sketch.index import Salvage, SketchIndex
+from gpu_sfinch.search.sketch.trial import Trial
 
 
 def _sheet(n, seed):
@@ -52,3 +55,12 @@ def test_steady_data_keeps_its_sketches(kept_shares, search, block, window):
 def test_data_that_moves_away_is_sketched_anew(kept_shares):
     _feed(np.vstack([_sheet(3000, 0), _sheet(3000, 1) + 100]), 1, search="projected")
     assert min(share for n, share in kept_shares if n > 3000) == 0
+
+
+def test_wide_rows_in_many_tight_clusters_are_projected():
+    """Axes keep little of the noise that parts a cluster's rows, yet they part the clusters."""
+    rng = np.random.default_rng(0)
+    centers = rng.standard_normal((600, 1024), np.float32)
+    X = centers[rng.integers(600, size=30_000)] + 0.3 * rng.standard_normal((30_000, 1024), "f4")
+    trial = Trial(as_points(X, False), np.arange(len(X)), SharedAxes(once=True))
+    assert trial.cheapest(np.full(len(trial.probes), 160.0)).axes is not None

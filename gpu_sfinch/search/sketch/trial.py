@@ -131,7 +131,7 @@ class Trial:
         # A limit far inside the usual neighbourhood, as for duplicates, has next to none around it.
         nearness = min(1.0, limits.sum() / (tuning.NEAR_SHARE * self._exact[nearest].sum() + 1))
         crowding = (nearness / kept) ** tuning.NEAR_DIMENSIONS
-        return min(self._n / 16, tuning.NEAR_MISSES * self._k * crowding)
+        return min(self._n * tuning.RARE_SHARE, tuning.NEAR_MISSES * self._k * crowding)
 
     def is_blurred(self, distances: np.ndarray) -> bool:
         """Whether neighbours are so near, for the data's range, that rounding hides them."""
