@@ -81,6 +81,7 @@ class Workspace(Struct):
     reverse: Int32s  # all ones for a query that wants reverse neighbours
     any_reverse: int
     skips_known: bool  # a pair that is already ranked need not be measured again
+    skips_earlier: bool  # a query leaves the positions before its own to them
     is_visiting: bool  # the queries are from all over the index
     first_tiles: Int32s
     gaps: Int32Table  # from each query to LANES boxes

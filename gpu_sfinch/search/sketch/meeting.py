@@ -294,6 +294,8 @@ def meet(
     work.depth = min(max(depth, 0.0), len(sketch.stages) - 0.001)
     for item in range(n_items):
         panel, row, lanes = work.items[item] // TILE, work.items[item] % TILE, work.lanes[item]
+        if work.skips_earlier:
+            lanes &= -1 << min(max(work.places[row] + 1 - panel * PANEL, 0), PANEL)
         while lanes:
             _list_survivor(sketch, work, row, panel * PANEL + lowest_bit(lanes))
             lanes &= lanes - 1

@@ -204,14 +204,21 @@ def search(sketch: Sketch, work: Workspace, askers: Space, queries: Slots, meeti
 
 
 @compiled
-def _meet_first(
+def _bound(
     sketch: Sketch, work: Workspace, askers: Space, first: int, last: int, rows: Int32s
 ) -> None:
-    """As `meet`, for queries that may have no bound yet."""
     for row in rows:
         if work.limits[row] == work.ceiling:
             meet_likeliest(sketch, work, askers, first, last, row)
     settle_survivors(sketch, work, askers)
+
+
+@compiled
+def _meet_first(
+    sketch: Sketch, work: Workspace, askers: Space, first: int, last: int, rows: Int32s
+) -> None:
+    """As `meet`, for queries that may have no bound yet."""
+    _bound(sketch, work, askers, first, last, rows)
     meet(sketch, work, askers, first, last, rows)
     settle_survivors(sketch, work, askers)
 
@@ -220,6 +227,29 @@ def _meet_first(
 def _share_limits(sketch: Sketch, work: Workspace, n_rows: int) -> None:
     for row in range(n_rows):
         sketch.reaches[work.places[row]] = min(work.limits[row], sketch.reaches[work.places[row]])
+
+
+@compiled
+def _visit_run(
+    sketch: Sketch, work: Workspace, visitors: Int32s, start: int, stop: int, is_meeting: bool
+) -> None:
+    """Meet the positions, or only get bounds from them."""
+    count, n_blocks, work.any_reverse = len(visitors), -(-len(visitors) // TILE), -is_meeting
+    for block in range(n_blocks):
+        own = visitors[block * count // n_blocks : (block + 1) * count // n_blocks]
+        for row, place in enumerate(own):
+            work.places[row], work.slots[row] = place, sketch.slots[place]
+            work.reverse[row] = work.any_reverse
+        _load_rows(sketch, work, len(own))
+        for row, place in enumerate(own):
+            set_limit(sketch, work, row, sketch.reaches[place])
+        for first in range(start, stop, MET - PANEL):
+            last, rows = min(first + MET - PANEL, stop), work.active[: len(own)]
+            if is_meeting:
+                _meet_first(sketch, work, sketch.space, first, last, rows)
+            else:
+                _bound(sketch, work, sketch.space, first, last, rows)
+        _share_limits(sketch, work, len(own))
 
 
 @entry
@@ -236,27 +266,15 @@ def visit(
     """Meet runs of positions with the nodes that visit them, and offer each pair both ways.
 
     Run ``i`` begins at ``edges[i]``, and the positions of its visitors at ``offsets[i]``. At home,
-    every pair comes up from both ends, so each looks out for itself only.
+    all get a bound first, and then each meets those that come after it.
     """
     work.are_own = work.skips_known = work.is_visiting = True
-    work.any_reverse, work.ceiling = -(not are_at_home), EVERYTHING
+    work.ceiling, work.skips_earlier = EVERYTHING, are_at_home
     for run in range(start, stop):
-        count = offsets[run + 1] - offsets[run]
-        n_blocks = -(-count // TILE) if edges[run] < edges[run + 1] else 0
-        for block in range(n_blocks):
-            own = visitors[offsets[run] :][
-                block * count // n_blocks : (block + 1) * count // n_blocks
-            ]
-            for row, place in enumerate(own):
-                work.places[row], work.slots[row] = place, sketch.slots[place]
-                work.reverse[row] = work.any_reverse
-            _load_rows(sketch, work, len(own))
-            for row, place in enumerate(own):
-                set_limit(sketch, work, row, sketch.reaches[place])
-            for first in range(edges[run], edges[run + 1], MET - PANEL):
-                last = min(first + MET - PANEL, edges[run + 1])
-                _meet_first(sketch, work, sketch.space, first, last, work.active[: len(own)])
-            _share_limits(sketch, work, len(own))
+        own, first, last = visitors[offsets[run] : offsets[run + 1]], edges[run], edges[run + 1]
+        for is_meeting in range(not are_at_home, 2 if first < last else 0):
+            _visit_run(sketch, work, own, first, last, is_meeting != 0)
+    work.skips_earlier = False
     _report(sketch, work)
 
 
