@@ -13,7 +13,7 @@ dependencies:
       - numba==0.64.*  # the newest that cuML accepts
       - cuml-cu13==26.10.*
       - cuvs-cu13==26.10.*
-      - torch>=2.16
+      - torch>=2.14,<2.16  # 2.16 pins a CUDA toolkit that cuML refuses
       - flashlib==0.4.*
       - pytest>=9.2
       - hypothesis>=6.179
