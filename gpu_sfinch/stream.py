@@ -129,10 +129,14 @@ class Stream:
     def _whole(self) -> Iterator[Engine]:
         """The engine, to this thread alone, with any interrupted update undone."""
         with self._lock:
-            self._engine.recover()
-            if self._ledger.pending:
-                self._ledger.catch_up(self._engine.rows.next_id)
+            self._recover()
             yield self._engine
+
+    def _recover(self) -> None:
+        """Undo any interrupted update, and bring the ledger into step. The lock is held."""
+        self._engine.recover()
+        if self._ledger.pending:
+            self._ledger.catch_up(self._engine.rows.next_id)
 
     def __repr__(self) -> str:
         return f"Stream(metric={self._metric!r}, rows={len(self)}, n_clusters={self.n_clusters})"
@@ -203,10 +207,8 @@ class Stream:
         If the first rows had named columns, later named ones are matched to them, in any order.
         """
         with self._lock:  # not `_whole`, which would add a tenth to a small insert
-            self._engine.recover()
-            first, ledger = self._engine.rows.next_id, self._ledger
-            if ledger.pending:
-                ledger.catch_up(first)
+            self._recover()
+            first = self._engine.rows.next_id
             if first:
                 is_ready = type(X) is np.ndarray and self._scale is None
                 points, count = self._intake(X if is_ready else self._adapted(X))
@@ -216,7 +218,7 @@ class Stream:
                 self._start(points.width)
                 names = column_names(X)
                 self._columns = names if names and len(names) == points.width else None
-            if keys is not None or times is not None or ledger.max_age:
+            if keys is not None or times is not None or self._ledger.max_age:
                 return self._insert_entries(points, count, keys, times)
             ids = np.arange(first, first + count)
             self._engine.insert(points, count)
@@ -277,10 +279,8 @@ class Stream:
         if (ids is None) == (keys is None):
             raise TypeError("remove takes either ids or keys")
         with self._lock:
-            self._engine.recover()
+            self._recover()
             rows, ledger = self._engine.rows, self._ledger
-            if ledger.pending:
-                ledger.catch_up(rows.next_id)
             ids = as_ids(ids) if keys is None else ledger.live_ids(rows, keys, missing_ok)
             if missing_ok:
                 ids = np.unique(ids[rows.are_live(ids)])
