@@ -7,13 +7,14 @@ import numpy as np
 
 from gpu_sfinch.cli.common import say
 from gpu_sfinch.cli.preparing import scale_of
-from gpu_sfinch.core.validation import LARGEST
+from gpu_sfinch.core.validation import LARGEST, MAX_ROWS
 from gpu_sfinch.io import sources
 from gpu_sfinch.io.deletions import is_deletion
 from gpu_sfinch.io.table import Table
 from gpu_sfinch.stream import Stream
 
 _FEWEST, _AWAITED, _MOST = 10, 100, 1000  # rows that fix --scale
+_GROWTH = 7  # times the live rows, in one block of a file: the passes before the last cost little
 
 
 def once_scaled(
@@ -46,7 +47,8 @@ def growing(blocks: Iterator[Table], stream: Stream) -> Iterator[Table]:
     """A file's blocks, joined as the stream grows, since each costs a pass over all its rows."""
     held: list[Table] = []
     for block in blocks:
-        is_full = sum(len(one.rows) for one in (*held, block)) > len(stream)
+        most = min(_GROWTH * len(stream), stream.window or MAX_ROWS)
+        is_full = sum(len(one.rows) for one in (*held, block)) > most
         if held and (is_full or is_deletion(block) != is_deletion(held[0])):
             yield sources.joined(held)
             held = []

@@ -55,6 +55,14 @@ def test_a_files_blocks_grow_with_the_stream_and_keep_their_bad_lines(sfinch, mo
     assert np.array_equal(saved()._newest(300), np.delete(X, 275, axis=0))
 
 
+def test_a_files_blocks_never_outgrow_the_window(sfinch, monkeypatch):
+    monkeypatch.setattr("gpu_sfinch.cli.stream.BLOCK", 10)
+    write("t.csv", topics(range(4), 300)[0], header="")
+    rows = of_kind("row", sfinch("stream t.csv --state s --groups --window 45").out)
+    assert [row["id"] for row in rows] == list(range(300))
+    assert saved().groups().labels[-10:].tolist() == [row["group"] for row in rows[-10:]]
+
+
 def test_single_rows_are_classified_and_a_review_follows(sfinch, monkeypatch):
     monkeypatch.setattr(state.State, "save", lambda self: None)  # so all is replayed
     X, later = topics(range(4), 400)[0], np.r_[topics(range(4), 5, 1)[0], topics([7], 30)[0]]
