@@ -22,6 +22,7 @@ from gpu_sfinch.runtime.types import NONE, Int64s
 # Chosen on CLINC150, as in the `live` benchmark.
 _CREDIT = 0.23  # moves for each row that comes, or goes
 _FEW_ROWS = 2500  # show too few groups, so up to here each row of growth earns a move more
+_OUTGROWN = 0.6  # with this share of the rows unseen by it, the last review has no say
 _MOST_SAVED = 0.05  # credit, as a share of the rows
 
 
@@ -40,7 +41,9 @@ def advanced(
     after = replace(before, ids=ids, given_at=n_seen)
     if before.is_due(n_seen, len(ids)) or (labels == NONE).any():
         fresh, _, finer = partition(hoods, graph)
-        earlier = _spread(graph, before.carried(before.proposed, firsts)) + 1
+        proposed = before.carried(before.proposed, firsts)
+        is_outgrown = np.mean(proposed == NONE) > _OUTGROWN
+        earlier = fresh if is_outgrown else _spread(graph, proposed) + 1
         near = np.append(first_rows, NONE)[graph.near]
         by_row = (values[of_row] for values in (labels, fresh, finer, earlier, near))
         after, new_topics = _reviewed(before, after, *by_row)

@@ -108,6 +108,16 @@ def test_overlapping_topics_change_less_than_fresh_groups_and_are_as_right():
     assert len(stream._history.ids) == 2500 and len(stream._history.doubts) < 60
 
 
+def test_groups_catch_up_with_a_block_that_dwarfs_the_stream():
+    rng, stream = np.random.default_rng(1), gs.Stream(device="cpu")
+    truth = rng.integers(60, size=4000)
+    X = rng.normal(size=(60, 24))[truth] + rng.normal(0, 0.8, (4000, 24))
+    for block in np.split(X, [200]):
+        stream.insert(block)
+        steady = adjusted_rand_score(truth[: len(stream)], stream.groups().labels)
+    assert steady > adjusted_rand_score(truth, stream.groups(steady=False).labels) - 0.05
+
+
 def test_an_interrupted_call_changes_no_group_and_loses_no_news(stream):
     stream.groups()
     stream.insert(topics([7], 18, seed=2)[0])
