@@ -40,6 +40,14 @@ def test_shapes_come_out_whole(shape):
     assert_finds(X @ np.linalg.qr(np.random.default_rng(0).normal(size=(30, 2)))[0].T, classes)
 
 
+def test_a_hole_in_a_thin_arm_does_not_break_it(monkeypatch):
+    """Six of the twelve come out whole without the rule for tips."""
+    monkeypatch.setattr("bench.shapes.ROWS", 600)
+    samples = map(SHAPES["spirals"], range(1, 13))
+    scores = [adjusted_rand_score(classes, gs.groups(X).labels) for X, classes in samples]
+    assert scores.count(1) >= 10
+
+
 def test_small_samples_of_shapes():
     assert_finds(*make_moons(200, noise=0.05, random_state=0))
     assert_finds(*make_circles(500, noise=0.05, factor=0.5, random_state=0))

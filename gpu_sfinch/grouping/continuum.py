@@ -1,10 +1,13 @@
 """Put back together what is one body of rows, which a graph can be cut through anywhere."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from gpu_sfinch.core.components import components, root_of
+from gpu_sfinch.core.copies import first_of_each
+from gpu_sfinch.core.metric import Points, squared_distances
 from gpu_sfinch.grouping.neighborhoods import LISTED, Neighborhoods, RankGraph
 from gpu_sfinch.grouping.result import ranks_within
 from gpu_sfinch.runtime.jit import allocating_entry
@@ -15,22 +18,27 @@ _SURELY_FEW = 2.3  # as an estimate, which falls short in small tables
 # A border is a gap if it is under this share of a group's density, or if no step across it is
 # shorter than so many of the group's spacings.
 _DIP, _STEP = 0.35, 1.2
+# Chance leaves long holes in a curve. So below this dimension, a gap between two tips, behind which
+# the rows lie at this cosine, may be so many times as wide.
+_CURVE, _STRAIGHT, _HOLE = 1.7, 0.8, 2
 _STEADY_RANK = 6  # the distances to nearer neighbours vary too much by chance
 _CORE = 0.25  # of an island's vertices: its densest
 # Cuts through one Gaussian exceed these; those between the classes of real data seldom do.
 _THROUGH_CORE, _THROUGH_PAIRS, _LIKE_CHANCE = 0.75, 0.7, 0.4
 
 
-def joined(hoods: Neighborhoods, graph: RankGraph, labels: np.ndarray) -> tuple[np.ndarray, bool]:
+def joined(
+    hoods: Neighborhoods, graph: RankGraph, labels: np.ndarray, rows: Points | None
+) -> tuple[np.ndarray, bool]:
     """The groups with each body whole, and whether nothing but gaps now parts them."""
     if len(labels) <= LISTED:
-        return _joined_by_density(hoods, labels, 1), True
+        return _joined_by_density(hoods, labels, 1, None), True
     dimension = max(1, min(_dimension(hoods), hoods.most_dimensions))
     if hoods.most_dimensions <= _FEW_DIMENSIONS or dimension <= _SURELY_FEW:
-        return _joined_by_density(hoods, labels, dimension), True
+        return _joined_by_density(hoods, labels, dimension, rows), True
     islands, is_body = _islands(hoods, graph, labels)
     is_flat = dimension <= _FEW_DIMENSIONS
-    bodies = _joined_by_density(hoods, labels, dimension) if is_flat else islands
+    bodies = _joined_by_density(hoods, labels, dimension, rows) if is_flat else islands
     merged = np.where(is_body[islands], len(labels) + bodies, labels)
     return np.unique(merged, return_inverse=True)[1], bool(is_body.all())
 
@@ -59,7 +67,9 @@ def _is_median(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
     return ranks_within(labels, values) == np.bincount(labels)[labels] // 2
 
 
-def _joined_by_density(hoods: Neighborhoods, labels: np.ndarray, dimension: float) -> np.ndarray:
+def _joined_by_density(
+    hoods: Neighborhoods, labels: np.ndarray, dimension: float, rows: Points | None
+) -> np.ndarray:
     """Join groups, densest border first, unless it is far thinner than both of them."""
     spacings = _spacings(hoods)
     is_median = _is_median(labels, spacings)
@@ -69,18 +79,34 @@ def _joined_by_density(hoods: Neighborhoods, labels: np.ndarray, dimension: floa
     others = hoods.near[ones, ranks]
     lengths = hoods.lengths[ones, ranks]
     borders = np.maximum(np.maximum(spacings[ones], spacings[others]), lengths)
-    ones, others = np.sort([labels[ones], labels[others]], axis=0).astype(np.int64)
-    pairs = np.unique(ones << 32 | others, return_inverse=True)[1]
+    lows, highs = np.sort([labels[ones], labels[others]], axis=0).astype(np.int64)
+    pairs = np.unique(lows << 32 | highs, return_inverse=True)[1]
     # A border is as dense as the median of the graph's edges across it; with none, its best.
     middles = np.bincount(pairs, ranks < hoods.k).astype(np.int64) // 2
     edges = np.flatnonzero(ranks_within(pairs, borders) == middles[pairs])
-    steps = np.full(len(edges), np.inf)
-    np.minimum.at(steps, pairs, lengths)
+    steps = np.flatnonzero(ranks_within(pairs, lengths) == 0)
+    steps = steps[np.argsort(pairs[steps])][pairs[edges]]  # each border's shortest edge
     longest = _STEP * (2.5 if hoods.most_dimensions == 1 else 1)  # a line has no way round a hole
-    gaps = np.maximum(borders[edges] * _DIP ** (1 / dimension), steps[pairs[edges]] / longest)
+    gaps = np.maximum(borders[edges] * _DIP ** (1 / dimension), lengths[steps] / longest)
+    if rows is not None and dimension < _CURVE and hoods.most_dimensions > 1:
+        is_tip = partial(_is_tip, hoods, labels, rows)
+        gaps[is_tip(ones[steps], others[steps]) & is_tip(others[steps], ones[steps])] /= _HOLE
     edges, gaps = edges[order := np.argsort(gaps, kind="stable")], gaps[order]
-    roots = _join(ones[edges], others[edges], gaps, usual)
+    roots = _join(lows[edges], highs[edges], gaps, usual)
     return np.unique(roots, return_inverse=True)[1][labels]
+
+
+def _is_tip(
+    hoods: Neighborhoods, labels: np.ndarray, rows: Points, vertices: np.ndarray, across: np.ndarray
+) -> np.ndarray:
+    """Whether a vertex's neighbours in its group lie straight behind it, seen from another."""
+    near, row_of = hoods.near[vertices], first_of_each(hoods.vertex_of)
+    at, ranks = np.nonzero((near != NONE) & (labels[near] == labels[vertices, None]))
+    back = hoods.lengths[vertices[at], ranks]
+    step = np.sqrt(squared_distances(rows, row_of[vertices], row_of[across]))[at]
+    spans = squared_distances(rows, row_of[near[at, ranks]], row_of[across[at]])
+    behind = spans - back**2 - step**2  # the law of cosines
+    return np.bincount(at, behind - 2 * _STRAIGHT * back * step, len(vertices)) > 0
 
 
 @allocating_entry

@@ -80,7 +80,7 @@ def _check_count(n_groups: int | None, n_rows: int) -> None:
 
 
 def find_groups(hoods: Neighborhoods, n_groups: int | None, rows: Points | None) -> Groups:
-    """``rows``, if there are any, decide how groups with no edge between them are merged."""
+    """``rows``, if there are any, show the tips of curves, and merge groups that no edge joins."""
     hoods, graph = rank_graph(hoods)
     return described(hoods, graph, *partition(hoods, graph, n_groups, rows), rows, n_groups)
 
@@ -94,12 +94,12 @@ def rank_graph(hoods: Neighborhoods) -> tuple[Neighborhoods, RankGraph]:
 
 
 def partition(
-    hoods: Neighborhoods, graph: RankGraph, n_groups: int | None = None, rows: Points | None = None
+    hoods: Neighborhoods, graph: RankGraph, n_groups: int | None, rows: Points | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each vertex's group, its confidence, and a finer label."""
     leaves, tree = _tree(graph, 2 * (n_groups or 0))
     labels = _numbered(settled(graph, _clearest(tree)[leaves])[0])
-    labels, are_apart = continuum.joined(hoods, graph, labels)
+    labels, are_apart = continuum.joined(hoods, graph, labels, rows)
     if n_groups and n_groups != labels.max() + 1:
         if are_apart:
             labels = _apart_to_count(hoods, graph, labels, n_groups, rows)

@@ -40,7 +40,7 @@ def advanced(
 
     after = replace(before, ids=ids, given_at=n_seen)
     if before.is_due(n_seen, len(ids)) or (labels == NONE).any():
-        fresh, _, finer = partition(hoods, graph)
+        fresh, _, finer = partition(hoods, graph, None, rows)
         proposed = before.carried(before.proposed, firsts)
         is_outgrown = np.mean(proposed == NONE) > _OUTGROWN
         earlier = fresh if is_outgrown else _spread(graph, proposed) + 1
