@@ -14,7 +14,7 @@ from gpu_sfinch.search import tuning
 from gpu_sfinch.search.kd_order import kd_order
 from gpu_sfinch.search.sketch import encode, scan
 from gpu_sfinch.search.sketch.basis import PANEL, RADIUS, Basis, SharedAxes
-from gpu_sfinch.search.sketch.layout import TILE, Sketch, Workspace, fine_table
+from gpu_sfinch.search.sketch.layout import EVERYTHING, TILE, Sketch, Workspace, fine_table
 from gpu_sfinch.search.sketch.trial import Trial
 from gpu_sfinch.search.space import MOVED, NONE, Space, is_open
 
@@ -144,8 +144,7 @@ class SketchIndex:
     def _search_all_pairs(self) -> None:
         sketch, space = self._sketch, self._space
         slots = sketch.slots[: sketch.size]
-        self.visit(np.r_[0 : sketch.size : TILE, sketch.size])
-        np.minimum(sketch.reaches, sketch.usual_limit, out=sketch.reaches)
+        self.visit(np.r_[0 : sketch.size : TILE, sketch.size], ceiling=sketch.usual_limit)
         encode.refresh_tile_reaches(sketch)
         self._search(space, slots, scan.EARLIER_TILES)
         encode.reset_reaches(sketch, slots)
@@ -155,16 +154,21 @@ class SketchIndex:
             self._search(space, unanswered, scan.BEYOND_USUAL)
         sketch.wear[0] = 0
 
-    def visit(self, edges: np.ndarray, offsets: Any = None, visitors: Any = None) -> None:
+    def visit(
+        self,
+        edges: np.ndarray,
+        offsets: Any = None,
+        visitors: Any = None,
+        ceiling: int = EVERYTHING,
+    ) -> None:
         """See `scan.visit`. The first visit has no visitors named: each run meets itself."""
         if are_at_home := visitors is None:
             encode.reset_reaches(self._sketch, self._sketch.slots[: self._sketch.size])
             offsets, visitors = edges, np.arange(self._sketch.size, dtype=np.int32)
 
         def visit_chunk(start: int, stop: int) -> None:
-            scan.visit(
-                self._sketch, self._workspace(), edges, offsets, visitors, are_at_home, start, stop
-            )
+            runs = edges, offsets, visitors, are_at_home
+            scan.visit(self._sketch, self._workspace(), *runs, ceiling, start, stop)
 
         run_chunks(visit_chunk, len(edges) - 1, 4)
 

@@ -242,7 +242,7 @@ def _visit_run(
             work.reverse[row] = work.any_reverse
         _load_rows(sketch, work, len(own))
         for row, place in enumerate(own):
-            set_limit(sketch, work, row, sketch.reaches[place])
+            set_limit(sketch, work, row, min(sketch.reaches[place], work.ceiling))
         for first in range(start, stop, MET - PANEL):
             last, rows = min(first + MET - PANEL, stop), work.active[: len(own)]
             if is_meeting:
@@ -260,16 +260,17 @@ def visit(
     offsets: Int64s,
     visitors: Int32s,
     are_at_home: bool,
+    ceiling: int,
     start: int,
     stop: int,
 ) -> None:
     """Meet runs of positions with the nodes that visit them, and offer each pair both ways.
 
     Run ``i`` begins at ``edges[i]``, and the positions of its visitors at ``offsets[i]``. At home,
-    all get a bound first, and then each meets those that come after it.
+    all get a bound first, and then each meets those after it. None looks past ``ceiling``.
     """
     work.are_own = work.skips_known = work.is_visiting = True
-    work.ceiling, work.skips_earlier = EVERYTHING, are_at_home
+    work.ceiling, work.skips_earlier = ceiling, are_at_home
     for run in range(start, stop):
         own, first, last = visitors[offsets[run] : offsets[run + 1]], edges[run], edges[run + 1]
         for is_meeting in range(not are_at_home, 2 if first < last else 0):
