@@ -16,25 +16,27 @@ __device__ inline double extend(int mode, double path, double weight) {
 
 // `table` is (sources, n_vertices) and comes out as doubles, none above `ceiling`. Only a source's
 // own entry can be negative, so their bits order as signed integers do, and the minimum is an
-// integer atomic. `scratch` is (sources, 3, n_vertices).
+// integer atomic. `scratch` is (sources, 3, n_vertices). A launch runs the rounds from `start` to
+// `stop`, and leaves the size of each source's frontier in `sizes` for the next.
 extern "C" __global__ void from_sources(const long long* offsets, const int* targets,
                                         const double* weights, int n_vertices, int mode,
                                         double zero, double ceiling, const int* sources,
-                                        long long* table, int* scratch) {
+                                        long long* table, int* scratch, int* sizes, int start, int stop) {
   long long* best = table + (long long)blockIdx.x * n_vertices;
   int* queued_in = scratch + 3LL * blockIdx.x * n_vertices;  // the last round that queued a vertex
-  int* frontier = queued_in + n_vertices;
-  int* next = frontier + n_vertices;
   __shared__ int n_next;
+  auto frontier_of = [&](int round) { return queued_in + (1LL + round % 2) * n_vertices; };
 
-  int source = sources[blockIdx.x];
-  for (int vertex = threadIdx.x; vertex < n_vertices; vertex += blockDim.x) {
+  int source = sources[blockIdx.x], n_open = start ? sizes[blockIdx.x] : 1;
+  for (int vertex = threadIdx.x; start == 0 && vertex < n_vertices; vertex += blockDim.x) {
     best[vertex] = __double_as_longlong(vertex == source ? zero : ceiling);
     queued_in[vertex] = NONE;
   }
-  if (threadIdx.x == 0) frontier[0] = source;
+  if (start == 0 && threadIdx.x == 0) frontier_of(0)[0] = source;
+  if (n_open == 0) return;
 
-  for (int round = 0, n_open = 1; n_open > 0; round++) {
+  for (int round = start; round < stop && n_open > 0; round++) {
+    int *frontier = frontier_of(round), *next = frontier_of(round + 1);
     if (threadIdx.x == 0) n_next = 0;
     __syncthreads();
     // A value read here may fall later in the round; whoever lowers it queues the vertex again.
@@ -52,9 +54,7 @@ extern "C" __global__ void from_sources(const long long* offsets, const int* tar
     }
     __syncthreads();
     n_open = n_next;
-    int* emptied = frontier;
-    frontier = next;
-    next = emptied;
     __syncthreads();
   }
+  if (threadIdx.x == 0) sizes[blockIdx.x] = n_open;
 }

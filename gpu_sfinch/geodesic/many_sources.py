@@ -12,14 +12,16 @@ from gpu_sfinch.geodesic.dijkstra import Arcs, Walk, run_walks
 from gpu_sfinch.runtime.cuda import DeviceError
 from gpu_sfinch.runtime.progress import report
 from gpu_sfinch.runtime.threads import run_chunks
-from gpu_sfinch.search.cuda.gpu import Gpu
+from gpu_sfinch.search.cuda.gpu import Gpu, paced
 from gpu_sfinch.search.device import Device, warn_of_fallback
 
 # Takes, on any thread, places in the list of sources and their held distances to every vertex.
 Consumer = Callable[[np.ndarray, np.ndarray], None]
 
 _WORK_AN_ARC = 100  # in the multiply-adds that a device counts
+_KERNEL = "shortest_paths.from_sources"
 _THREADS = 128
+_FIRST_ARCS = 1 << 27  # that the first launch may relax, if every round takes them all
 _DEVICE_BYTES_A_PAIR = 20
 _PAIRS_A_LAUNCH = 1 << 25
 _SOURCES_A_MULTIPROCESSOR = 2  # a source is a block, so fewer would leave the card idle
@@ -81,7 +83,11 @@ def _on_gpu(gpu: Gpu, arcs: Arcs, sources: np.ndarray, ceiling: float, consume: 
             report("distances", start, len(sources))
             batch = sources[start : start + size]
             arguments = *graph, n, arcs.mode, arcs.zero, ceiling, gpu.upload(batch), table, scratch
-            gpu.launch("shortest_paths.from_sources", len(batch), _THREADS, *arguments)
+            sizes = gpu.empty(len(batch), np.int32)
+            for rounds in paced(_FIRST_ARCS // (1 + len(batch) * len(arcs.targets))):
+                gpu.launch(_KERNEL, len(batch), _THREADS, *arguments, sizes, *rounds)
+                if not gpu.download(sizes).any():
+                    break
             _hand_over(gpu.download(table[: len(batch)]).view(np.float64), start, consume)
 
 

@@ -40,6 +40,15 @@ def test_sources_are_split_over_launches(gpu, monkeypatch):
     assert gpu.traffic.launches == launches + 6
 
 
+def test_rounds_are_split_over_launches(each_order, monkeypatch):
+    monkeypatch.setattr(many_sources, "_FIRST_ARCS", 0)
+    monkeypatch.setattr(tuning, "LAUNCH_SECONDS", 0)
+    on_gpu, on_cpu = both(X)
+    launches = each_order.traffic.launches
+    np.testing.assert_array_equal(on_gpu.distances(SOURCES), on_cpu.distances(SOURCES))
+    assert each_order.traffic.launches > launches + 5
+
+
 @pytest.mark.parametrize("lengths", [np.zeros((3, 3)), np.diag([2.0, 0, 3], 1)])
 def test_unreachable_rows_are_infinitely_far(gpu, lengths):
     found, expected = (graph.distances() for graph in both(sparse.csr_array(lengths)))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpu_sfinch.runtime.cuda import DeviceError, explained, fetch, load_cupy, send
+from gpu_sfinch.search import tuning
 from gpu_sfinch.search.cuda.source import OPTIONS, Parameter, signatures, source
 
 DeviceArray = Any
@@ -30,6 +32,19 @@ class Traffic:
 
 def blocks_for(count: int, per_block: int) -> int:
     return -(-count // per_block)
+
+
+def paced(size: int) -> Iterator[tuple[int, int]]:
+    """Ranges of work from 0 on, sized by how long the caller took over the last.
+
+    Short launches let Ctrl-C be heard, and no display's watchdog ends them.
+    """
+    start = 0
+    while True:
+        stop, began = start + max(1, size), time.perf_counter()
+        yield start, stop
+        growth = min(tuning.LAUNCH_GROWTH, tuning.LAUNCH_SECONDS / (time.perf_counter() - began))
+        start, size = stop, int((stop - start) * growth)
 
 
 class Gpu:

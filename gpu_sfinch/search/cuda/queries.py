@@ -1,6 +1,5 @@
 """One round trip: send queries, run a filter over a table, and hand in what it found."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, NamedTuple, Protocol
@@ -10,8 +9,7 @@ import numpy as np
 from gpu_sfinch.runtime.jit import entry
 from gpu_sfinch.runtime.threads import run_chunks
 from gpu_sfinch.runtime.types import Slots, record, records
-from gpu_sfinch.search import tuning
-from gpu_sfinch.search.cuda.gpu import DeviceArray, Gpu
+from gpu_sfinch.search.cuda.gpu import DeviceArray, Gpu, paced
 from gpu_sfinch.search.cuda.table import (
     RECORDS_A_CHUNK,
     DevicePoints,
@@ -100,15 +98,12 @@ def answer(
 
 
 def _pace(gpu: Gpu, work: Work, shared: tuple[Any, ...], tell: Callable[[float], None]) -> None:
-    """Keep launches short, so that Ctrl-C is heard and no display's watchdog ends them."""
-    start, size, began = 0, max(1, work.first_parts), time.perf_counter()
-    while start + size < work.n_parts:
-        work.launch(shared, start, start + size)
+    for start, stop in paced(work.first_parts):
+        work.launch(shared, start, min(stop, work.n_parts))
+        if stop >= work.n_parts:
+            return
         gpu.wait()
-        start, took, began = start + size, time.perf_counter() - began, time.perf_counter()
-        size = max(1, int(size * min(tuning.LAUNCH_GROWTH, tuning.LAUNCH_SECONDS / took)))
-        tell(start / work.n_parts)
-    work.launch(shared, start, work.n_parts)
+        tell(stop / work.n_parts)
 
 
 def _query_points(
