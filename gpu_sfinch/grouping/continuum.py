@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from gpu_sfinch.core.components import components, root_of
-from gpu_sfinch.core.copies import first_of_each
 from gpu_sfinch.core.metric import Points, squared_distances
 from gpu_sfinch.grouping.neighborhoods import LISTED, Neighborhoods, RankGraph
 from gpu_sfinch.grouping.result import ranks_within
@@ -100,7 +99,7 @@ def _is_tip(
     hoods: Neighborhoods, labels: np.ndarray, rows: Points, vertices: np.ndarray, across: np.ndarray
 ) -> np.ndarray:
     """Whether a vertex's neighbours in its group lie straight behind it, seen from another."""
-    near, row_of = hoods.near[vertices], first_of_each(hoods.vertex_of)
+    near, row_of = hoods.near[vertices], hoods.first_rows
     at, ranks = np.nonzero((near != NONE) & (labels[near] == labels[vertices, None]))
     back = hoods.lengths[vertices[at], ranks]
     step = np.sqrt(squared_distances(rows, row_of[vertices], row_of[across]))[at]

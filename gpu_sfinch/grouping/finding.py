@@ -126,7 +126,7 @@ def described(
     of_row, counts = hoods.vertex_of, np.bincount(hoods.vertex_of)
     row_labels = _split_copies(labels[of_row], of_row, n_groups or 0)
     typicality = np.full(len(of_row), -1.0)  # a copy is no new example
-    typicality[first_of_each(of_row)] = graph.degrees * confidence**2
+    typicality[hoods.first_rows] = graph.degrees * confidence**2
     lengths = hoods.lengths**2 / 2 if rows and rows.cosine else hoods.lengths
     spacing = float(np.median(mean_distances(lengths))) or 1.0
     return Groups(

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -53,6 +53,11 @@ class Neighborhoods:
         near[starts[order], ranks] = ends[order]
         lengths[starts[order], ranks] = values[order]
         return cls(skeleton.vertex_of, near, lengths)
+
+    @cached_property
+    def first_rows(self) -> np.ndarray:
+        """Each vertex's first row."""
+        return first_of_each(self.vertex_of)
 
     @property
     def k(self) -> int:

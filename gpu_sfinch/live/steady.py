@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpu_sfinch.core.copies import first_of_each
 from gpu_sfinch.core.metric import Points
 from gpu_sfinch.grouping.borders import settled
 from gpu_sfinch.grouping.finding import described, partition, rank_graph
@@ -31,7 +30,7 @@ def advanced(
 ) -> tuple[History, Groups]:
     """The groups of the live rows, and what to remember of them."""
     hoods, graph = rank_graph(hoods)
-    of_row, first_rows = hoods.vertex_of, first_of_each(hoods.vertex_of)
+    of_row, first_rows = hoods.vertex_of, hoods.first_rows
     firsts = ids[first_rows]
     old = before.carried(before.labels, firsts)
     labels = _spread(graph, old)

@@ -273,8 +273,11 @@ def visit(
     work.ceiling, work.skips_earlier = ceiling, are_at_home
     for run in range(start, stop):
         own, first, last = visitors[offsets[run] : offsets[run + 1]], edges[run], edges[run + 1]
-        for is_meeting in range(not are_at_home, 2 if first < last else 0):
-            _visit_run(sketch, work, own, first, last, is_meeting != 0)
+        if first == last:
+            continue
+        if are_at_home:
+            _visit_run(sketch, work, own, first, last, False)
+        _visit_run(sketch, work, own, first, last, True)
     work.skips_earlier = False
     _report(sketch, work)
 
