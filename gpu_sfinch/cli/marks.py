@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,9 +13,10 @@ from gpu_sfinch.core.errors import RowError
 from gpu_sfinch.core.validation import as_seconds
 from gpu_sfinch.io.table import Table, shown
 from gpu_sfinch.live.ledger import Key
+from gpu_sfinch.live.slips import slips
 
 
-def with_marks(block: Table, max_age: float | None = None) -> Table:
+def with_marks(block: Table, max_age: float | None = None, clock: float = -math.inf) -> Table:
     """The block, with keys as its classes and times as numbers. A row that lacks one is a fault."""
     faults, keys, times = dict(block.faults), block.classes, block.times
     if keys is not None:
@@ -24,16 +26,26 @@ def with_marks(block: Table, max_age: float | None = None) -> Table:
             found = "no key" if cells[row] in (None, "") else f"the key {shown(repr(cells[row]))}"
             faults.setdefault(row, block.explain(row, f"has {found}: give text or a whole number"))
     if times is not None:
-        cells, times = times, np.full(len(times), np.nan)
-        try:
-            times = as_seconds(parse_times(cells), len(cells), max_age)
-        except RowError:
-            for row in range(len(cells)):
-                try:
-                    (times[row],) = as_seconds(parse_times(cells[row : row + 1]), 1, max_age)
-                except RowError as error:
-                    faults.setdefault(row, f"{block.place(row)} {error.cause}")
+        times, are_dates, causes = _read_times(times)
+        if max_age:
+            causes |= slips(times, are_dates, clock, max_age)
+        for row, cause in causes.items():
+            times[row] = np.nan
+            faults.setdefault(row, f"{block.place(row)} {cause}")
     return replace(block, classes=keys, times=times, faults=faults)
+
+
+def _read_times(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray | bool, dict[int, str]]:
+    """As `as_seconds`, and what is wrong with each cell that is no time."""
+    with suppress(RowError):
+        return *as_seconds(parse_times(cells), len(cells)), {}
+    times, are_dates, causes = np.full(len(cells), np.nan), np.zeros(len(cells), bool), {}
+    for row in range(len(cells)):
+        try:
+            (times[row],), are_dates[row] = as_seconds(parse_times(cells[row : row + 1]), 1)
+        except RowError as error:
+            causes[row] = error.cause
+    return times, are_dates, causes
 
 
 def _as_key(cell: Any) -> Key | None:

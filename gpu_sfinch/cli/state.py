@@ -14,7 +14,7 @@ import numpy as np
 from gpu_sfinch.cli.answers import NO_DETAILS, Details
 from gpu_sfinch.cli.bookmarks import Bookmark
 from gpu_sfinch.cli.watching import reviewed, watched
-from gpu_sfinch.core.validation import as_table
+from gpu_sfinch.core.validation import Vetted, as_table
 from gpu_sfinch.io.table import Selection
 from gpu_sfinch.live.ledger import Key
 from gpu_sfinch.store import journal, state_folder
@@ -92,7 +92,7 @@ class State:
     ) -> None:
         """A `RowError` changes nothing. After any other error, only a new `State` is valid."""
         first, start, (rows, keys, times) = self.stream.n_seen, time.perf_counter(), batch
-        insert = partial(self.stream.insert, *batch)
+        insert = partial(self.stream.insert, rows, keys, None if times is None else Vetted(times))
         if with_groups:
             details = details._replace(watched=watched(self.stream, rows, insert))
         elif len(rows):

@@ -1,6 +1,7 @@
 """``sfinch stream``: answer each row with its clusters or group, once the row is safely on disk."""
 
 import gc
+import math
 import sys
 from argparse import ArgumentError, Namespace
 from collections.abc import Callable, Iterator
@@ -127,7 +128,9 @@ class _Feeder:
         for note in () if self._is_described else [block.summary(), *block.notes]:
             say(note)
         self._is_described, ledger = True, self._state.stream._caught_up_ledger()
-        for part in coexisting(with_marks(block, ledger.max_age), ledger.clock, ledger.max_age):
+        clock = ledger.clock if len(self._state.stream) else -math.inf
+        block = with_marks(block, ledger.max_age, clock)
+        for part in coexisting(block, ledger.clock, ledger.max_age):
             self._take(part)
 
     def _delete(self, block: Table) -> None:

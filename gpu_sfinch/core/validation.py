@@ -1,11 +1,10 @@
 """The one door for input: anything array-like in, checked `Points` out."""
 
 import operator
-import time
 from collections.abc import Collection, Iterator, Set
 from datetime import UTC, date
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +21,6 @@ LARGEST, SMALLEST = 1e100, 1e-100
 MAX_COLUMNS = 1_000_000
 MAX_ROWS = 2**30
 
-_ANY_ZONE = 86_400  # seconds; more than a local time is ahead of UTC
 _CHUNK_VALUES = 1 << 21
 _EXACT = "dfeBbHhIi?"  # dtypes whose every value is a float64
 
@@ -80,6 +78,12 @@ def as_ids(ids: Any) -> np.ndarray:
     return found.astype(np.int64).reshape(-1)
 
 
+class Vetted(NamedTuple):
+    """A block's times in seconds, which have been checked for slips already."""
+
+    seconds: np.ndarray
+
+
 def as_times(times: Any, n_rows: int) -> np.ndarray:
     """One finite float64 for each row. Dates and whole numbers count from the earliest."""
     found = _moments(times, n_rows)
@@ -89,20 +93,12 @@ def as_times(times: Any, n_rows: int) -> np.ndarray:
     return _finite_times(found.astype(float))
 
 
-def as_seconds(times: Any, n_rows: int, max_age: float | None = None) -> np.ndarray:
-    """The same, with numbers as they are and dates in seconds since 1970. One may serve all.
-
-    A date so far ahead that all of today's rows would be past ``max_age`` is taken for a slip.
-    """
+def as_seconds(times: Any, n_rows: int) -> tuple[np.ndarray, bool]:
+    """Numbers, or dates in seconds since 1970, and whether they are dates. One may serve all."""
     found = _moments(times if np.ndim(times) else [times] * n_rows, n_rows)
     if found.dtype.kind not in "mM":
-        return _finite_times(found.astype(float))
-    seconds = found.astype(f"{found.dtype.kind}8[us]").astype(np.int64) / 1e6
-    if max_age and found.dtype.kind == "M":
-        for row in np.flatnonzero(seconds > time.time() + _ANY_ZONE + max_age)[:1].tolist():
-            day = found[row].astype("M8[D]")
-            raise RowError(row, f"is dated {day}, so far ahead that every other row would expire")
-    return seconds
+        return _finite_times(found.astype(float)), False
+    return found.astype(f"{found.dtype.kind}8[us]").astype(np.int64) / 1e6, found.dtype.kind == "M"
 
 
 def _moments(times: Any, n_rows: int) -> np.ndarray:

@@ -13,7 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.core.validation import as_seconds
+from gpu_sfinch.core.errors import RowError
+from gpu_sfinch.core.validation import Vetted, as_seconds
+from gpu_sfinch.live.slips import slips
 from gpu_sfinch.runtime.types import NONE
 from gpu_sfinch.update.rows import Rows
 
@@ -82,7 +84,7 @@ class Ledger:
         own_times: list[Any] = [None] * count
         taken, clock = list(range(count)), self.clock
         if times is not None:
-            seconds = as_seconds(times, count, self.max_age)
+            seconds = times.seconds if isinstance(times, Vetted) else self._vet(rows, times, count)
             taken, own_times = np.flatnonzero(~self.are_late(seconds)).tolist(), seconds.tolist()
             clock = max(clock, float(seconds.max()))
         if keys is not None:
@@ -119,6 +121,14 @@ class Ledger:
     def keys_of(self, ids: np.ndarray) -> np.ndarray:
         keys = [self._entries.get(row, (row, None))[1] for row in ids.tolist()]
         return np.array(keys, object)
+
+    def _vet(self, rows: Rows, times: Any, count: int) -> np.ndarray:
+        seconds, are_dates = as_seconds(times, count)
+        if self.max_age:
+            clock = self.clock if rows.level.n_live else -math.inf
+            for row, cause in slips(seconds, are_dates, clock, self.max_age):
+                raise RowError(row, cause)
+        return seconds
 
     def _ids_of(self, keys: list[Key]) -> np.ndarray:
         """The latest row with each key, or `NONE`. It may have left."""

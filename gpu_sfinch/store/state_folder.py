@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from gpu_sfinch.core.validation import Vetted
 from gpu_sfinch.store.container import FormatError
 from gpu_sfinch.store.journal import Record
 
@@ -40,7 +41,8 @@ def replay(stream: Any, n_saved: int, records: Iterable[Record]) -> Iterator[Rec
         elif record["kind"] == "block":
             rows = arrays.get("rows", ())
             if len(rows) and record["first_id"] == stream.n_seen:
-                stream.insert(rows, record.get("keys"), arrays.get("times"))
+                times = Vetted(arrays["times"]) if "times" in arrays else None
+                stream.insert(rows, record.get("keys"), times)
             for row in record.get("removed", ()):
                 stream.remove(row, missing_ok=True)
             is_at_its_end = (

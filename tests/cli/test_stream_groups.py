@@ -98,6 +98,20 @@ def test_a_mistyped_year_expires_nothing(sfinch):
     assert saved().keys.tolist() == ["a", "c"]
 
 
+@pytest.mark.parametrize("block", [1, 4096])
+def test_milliseconds_among_seconds_expire_nothing(sfinch, block):
+    write("t.csv", ["a,1700000000,0,0", "b,1700000001000,0,1", "c,1700000002,1,1"], "k,t,x,y")
+    line = f"stream t.csv --state s --key k --time t --max-age 30d --skip-bad --block {block}"
+    assert "line 3 has the time 1700000001000 after" in answers(sfinch(line).out)[1]["skipped"]
+    assert saved().keys.tolist() == ["a", "c"]
+
+
+def test_dates_may_leap_from_1970(sfinch):
+    write("t.csv", ["a,1970-01-02,0,0", "b,2026-05-02,0,1"], "k,t,x,y")
+    assert sfinch("stream t.csv --state s --key k --time t --max-age 30d").status == 0
+    assert saved().keys.tolist() == ["b"]
+
+
 @pytest.mark.parametrize("block", [1, 7, 4096])
 def test_keys_times_and_deletions_against_a_plain_dict(sfinch, block):
     rng, lines, live, clock, expected = np.random.default_rng(0), [], {}, 0, []

@@ -49,6 +49,33 @@ def test_keys_and_ids_find_each_other():
         stream.keys_of([1, 0])
 
 
+UNIX = 1_700_000_000
+
+
+@pytest.mark.parametrize(
+    ("start", "max_age", "slip", "pause"),
+    [
+        (UNIX, 60, UNIX * 1000, 10**7),  # milliseconds among seconds
+        (UNIX, 86_400 * 365, 2**32 - 1, 4 * 10**7),
+        (UNIX * 1000, 60_000, 3 * UNIX * 1000, 10**10),
+        (46_000, 12, 460_000, 2000),  # a spreadsheet's days
+        (50, 10, 99_999, 900),
+    ],
+)
+def test_a_slip_is_refused_and_a_pause_is_not(start, max_age, slip, pause):
+    stream = gs.Stream(max_age=max_age)
+    with pytest.raises(ValueError, match=f"row 0 has the time {slip} after {start + 1}, so far"):
+        stream.insert([[0], [1], [2]], times=[slip, start, start + 1])
+    stream.insert([[0], [1]], times=[start, start + 1])
+    with pytest.raises(ValueError, match=f"row 1 has the time {slip} after {start + 2}, so far"):
+        stream.insert([[2], [3]], times=[start + 2, slip])
+    assert stream.ids.tolist() == [0, 1]
+    stream.insert([2], times=start + pause)
+    assert stream.ids.tolist() == [2]
+    stream.remove(stream.ids)
+    assert stream.insert([3], times=slip).tolist() == [3]
+
+
 def test_dates_and_spans():
     stream, noon = gs.Stream(max_age=timedelta(hours=1)), datetime(2027, 1, 4, 12, tzinfo=UTC)
     stream.insert([[0], [1]], ["a", "b"], [noon, noon + timedelta(minutes=30)])
