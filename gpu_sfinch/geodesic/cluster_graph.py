@@ -35,20 +35,19 @@ class ClusterGraph(Struct):
         self.sizes, self.is_single = sizes.astype(float), is_single
 
     @classmethod
-    def between(
+    def of_links(
         cls,
-        labels: np.ndarray,
         sizes: np.ndarray,
         ends: np.ndarray,
         fractions: np.ndarray,
         exponents: np.ndarray,
         is_single: bool = False,
     ) -> ClusterGraph:
-        """From edges between vertices with these labels, of strength fraction * 2 ** exponent."""
+        """Each has the strength fraction * 2 ** exponent. `contracted` adds up parallel ones."""
         graph = cls(len(ends), sizes, is_single)
         graph.ends = np.ascontiguousarray(ends, np.int32)
         _set_strengths(graph, fractions, exponents.astype(float))
-        return graph.contracted(labels)
+        return graph
 
     def contracted(self, members: np.ndarray) -> ClusterGraph:
         """The graph of the clusters that have these members."""

@@ -32,4 +32,5 @@ class Conductance:
         else:
             fractions, exponents = np.frexp(row_pairs / held)
         ends = np.column_stack([edges.low, edges.high])
-        return ClusterGraph.between(labels, self._counts, ends, fractions, exponents, mode == MAX)
+        graph = ClusterGraph.of_links(self._counts, ends, fractions, exponents, mode == MAX)
+        return graph.contracted(labels)

@@ -7,64 +7,60 @@ import numpy as np
 from gpu_sfinch.grouping.neighborhoods import RankGraph
 from gpu_sfinch.runtime.intrinsics import prefetch
 from gpu_sfinch.runtime.jit import allocating_entry
+from gpu_sfinch.runtime.structs import aligned_zeros
 from gpu_sfinch.runtime.threads import run_chunks
-from gpu_sfinch.runtime.types import Float32Table, Int32Table
+from gpu_sfinch.runtime.types import Int32Table
 
 _PASSES = 6
 _KEPT = 4  # groups that a vertex keeps a share in
-_NEGLIGIBLE = 0.005
+_WHOLE = 1 << 20  # shares are in these parts, so that their sums are exact
+_NEGLIGIBLE = _WHOLE // 200
 _AHEAD = 24  # arcs, whose far ends are fetched early
 
 
 def settled(graph: RankGraph, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each vertex's group afterwards, and its share in it. A group may lose all its vertices."""
-    groups, spare_groups = np.zeros((2, len(labels), _KEPT), np.int32)
-    shares, spare_shares = np.zeros((2, len(labels), _KEPT), np.float32)
-    groups[...], shares[:, 0], n_groups = labels[:, np.newaxis], 1, int(labels.max()) + 1
+    held, spare = aligned_zeros((2, len(labels), 2 * _KEPT), np.int32)
+    n_groups = int(labels.max()) + 1
+    held[:, :_KEPT] = n_groups + np.arange(_KEPT)
+    held[:, 0], held[:, _KEPT] = labels, _WHOLE
     for _ in range(_PASSES):
-        average = partial(_average, graph, groups, shares, spare_groups, spare_shares, n_groups)
-        run_chunks(average, len(labels), 4096)
-        groups, spare_groups, shares, spare_shares = spare_groups, groups, spare_shares, shares
-    return groups[:, 0].copy(), shares[:, 0].clip(max=1).astype(float)
+        run_chunks(partial(_average, graph, held, spare, n_groups), len(labels), 2048)
+        held, spare = spare, held
+    return held[:, 0].copy(), held[:, _KEPT] / _WHOLE
 
 
 @allocating_entry
 def _average(
-    graph: RankGraph,
-    groups: Int32Table,
-    shares: Float32Table,
-    new_groups: Int32Table,
-    new_shares: Float32Table,
-    n_groups: int,
-    start: int,
-    stop: int,
+    graph: RankGraph, held: Int32Table, new: Int32Table, n_groups: int, start: int, stop: int
 ) -> None:
-    """A vertex with no edge keeps its group. An unused place has a share of 0 in some group."""
-    met, sums = np.empty(n_groups + 1, np.int32), np.zeros(n_groups)
+    """A vertex holds `_KEPT` groups, and then its shares in them. With no edge it keeps its group.
+
+    An unused place has a share of 0 in a spare group of its own, so that the sums need no branch.
+    """
+    met, sums = np.empty(n_groups + 1, np.uint32), np.zeros(n_groups + _KEPT, np.int64)
+    sums[n_groups:] = 1
     targets, weights = graph.targets, graph.weights
     for vertex in range(start, stop):
-        first, last = graph.offsets[vertex], graph.offsets[vertex + 1]
-        met[0], n_met, total = groups[vertex, 0], 1, 1.0
-        sums[met[0]] = 1.0  # far less than any edge's weight
-        for arc in range(first, last):
-            other, weight = np.uint32(targets[arc]), weights[arc]
+        met[0], n_met, total = held[vertex, 0], 1, 1
+        sums[met[0]] = _WHOLE  # far less than any edge gives
+        for arc in range(np.uint64(graph.offsets[vertex]), np.uint64(graph.offsets[vertex + 1])):
+            other, weight = held[np.uint32(targets[arc])], weights[arc]
             total += weight
-            coming = np.uint32(targets[min(arc + _AHEAD, len(targets) - 1)])
-            prefetch(groups[coming], 0)
-            prefetch(shares[coming], 0)
+            coming = np.uint64(min(np.int64(arc) + _AHEAD, len(targets) - 1))
+            prefetch(held[np.uint32(targets[coming])], 0)
             for place in range(_KEPT):
-                group, gain = np.uint32(groups[other, place]), weight * shares[other, place]
-                if gain == 0:  # and so are the rest
-                    break
-                met[np.uint32(n_met)] = group
+                group = met[np.uint64(n_met)] = np.uint32(other[place])
                 n_met += sums[group] == 0
-                sums[group] += gain
+                sums[group] += np.int64(weight) * other[_KEPT + place]
         for place in range(_KEPT):
-            top = met[0]
-            for group in met[1:n_met]:
-                top = group if (sums[group], -group) > (sums[top], -top) else top
-            share, sums[top] = sums[top] / total, 0.0
-            new_groups[vertex, place] = top
-            new_shares[vertex, place] = share if place == 0 or share > _NEGLIGIBLE else 0.0
+            top, share = met[0], 0
+            if place < n_met:
+                for group in met[1:n_met]:
+                    top = group if (sums[group], top) > (sums[top], group) else top
+                share, sums[top] = int(sums[top] / total + 0.5), 0
+            is_kept = place == 0 or share > _NEGLIGIBLE
+            new[vertex, place] = np.int64(top) if is_kept else n_groups + place
+            new[vertex, _KEPT + place] = max(share, 1) if is_kept else 0
         for group in met[:n_met]:
-            sums[group] = 0.0
+            sums[group] = 0

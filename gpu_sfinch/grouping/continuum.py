@@ -7,10 +7,10 @@ import numpy as np
 
 from gpu_sfinch.core.components import components, root_of
 from gpu_sfinch.core.metric import Points, squared_distances
-from gpu_sfinch.grouping.neighborhoods import LISTED, Neighborhoods, RankGraph
+from gpu_sfinch.grouping.neighborhoods import LISTED, NO_RANK, Neighborhoods, RankGraph
 from gpu_sfinch.grouping.result import ranks_within
 from gpu_sfinch.runtime.jit import allocating_entry
-from gpu_sfinch.runtime.types import NONE, Floats, Int64s
+from gpu_sfinch.runtime.types import NONE, Floats, Int32Table, Int64s, Slots
 
 _FEW_DIMENSIONS = 3.4  # up to here a neighbour's distance tells the density
 _SURELY_FEW = 2.3  # as an estimate, which falls short in small tables
@@ -130,20 +130,35 @@ def _islands(
     Real groups meet at their fringes. A cut through one body parts its densest vertices, and mutual
     neighbours, nearly as often as any others; or it is little better than chance.
     """
-    is_edge, is_mutual = graph.near != NONE, graph.is_mutual()
-    is_cut = (labels[graph.near] != labels[:, None]) & is_edge
-    ones, ranks = np.nonzero(is_cut & is_mutual)
-    of_group = components(labels.max() + 1, labels[ones], labels[graph.near[ones, ranks]])
+    n_edges, n_cut, n_mutual, n_mutual_cut = counts = np.zeros((4, len(labels)), np.int32)
+    of_group = components(labels.max() + 1, *_count_edges(graph, labels.astype(np.int32), counts))
     islands = of_group[labels]
     sizes = np.bincount(islands)
     is_core = ranks_within(islands, hoods.radii(hoods.k)) < _CORE * sizes[islands]
 
-    def share_cut(edges: np.ndarray) -> np.ndarray:
-        n_cut, n_all = (np.bincount(islands, some.sum(axis=1)) for some in (edges & is_cut, edges))
-        return n_cut / np.maximum(n_all, 1)
+    def share(n_some: np.ndarray, n_all: np.ndarray) -> np.ndarray:
+        return np.bincount(islands, n_some) / np.maximum(np.bincount(islands, n_all), 1)
 
-    usual = share_cut(is_edge)
+    usual = share(n_cut, n_edges)
     by_chance = 1 - np.bincount(of_group, np.bincount(labels) ** 2) / sizes**2
-    is_through = share_cut(is_edge & is_core[:, None]) >= _THROUGH_CORE * usual
-    is_through &= share_cut(is_mutual) >= _THROUGH_PAIRS * usual
+    is_through = share(n_cut * is_core, n_edges * is_core) >= _THROUGH_CORE * usual
+    is_through &= share(n_mutual_cut, n_mutual) >= _THROUGH_PAIRS * usual
     return islands, is_through | (usual >= _LIKE_CHANCE * by_chance)
+
+
+@allocating_entry
+def _count_edges(graph: RankGraph, labels: Slots, counts: Int32Table) -> np.ndarray:
+    """Count each vertex's edges, the cut ones, the mutual ones, and those that are both.
+
+    Returns the groups at the two ends of those.
+    """
+    tied, n_tied = np.empty((2, graph.near.size), np.int32), 0
+    for vertex, own in enumerate(labels):
+        for rank, other in enumerate(graph.near[vertex]):
+            if other != NONE:
+                is_cut, is_mutual = labels[other] != own, graph.back[vertex, rank] != NO_RANK
+                for kind, is_such in enumerate((True, is_cut, is_mutual, is_cut & is_mutual)):
+                    counts[kind, vertex] += is_such
+                tied[0, n_tied], tied[1, n_tied] = own, labels[other]
+                n_tied += is_cut & is_mutual
+    return tied[:, :n_tied]

@@ -9,16 +9,17 @@ import numpy as np
 from gpu_sfinch.core.copies import copy_groups, first_of_each
 from gpu_sfinch.core.metric import Points
 from gpu_sfinch.geodesic.skeleton import Skeleton
+from gpu_sfinch.runtime.intrinsics import prefetch
 from gpu_sfinch.runtime.jit import entry
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.structs import Struct
 from gpu_sfinch.runtime.threads import run_chunks
-from gpu_sfinch.runtime.types import NONE, ByteTable, Floats, Int32Table, Int64s, Slots
+from gpu_sfinch.runtime.types import NONE, ByteTable, Floats, Int32s, Int32Table, Int64s, Slots
 from gpu_sfinch.search.knn import Source, nearest_neighbors
 
 LISTED = 20  # neighbours of each vertex
-_NO_RANK = 255
-_UNIT = 1 << 16  # the weight of a first neighbour. Weights are whole, so their sums are exact
+NO_RANK = 255
+_BY_RANK = (1 << 16) // np.arange(1, NO_RANK + 1)  # weights are whole, so their sums are exact
 _ISOLATED = 3  # times its nearest neighbour's own furthest
 
 
@@ -66,8 +67,10 @@ class Neighborhoods:
 
     def radii(self, rank: int) -> np.ndarray:
         """The distance to each vertex's neighbour of this rank, from 1; or to its last."""
-        lengths = self.lengths[:, :rank]
-        return lengths.max(axis=1, initial=0, where=lengths < np.inf)
+        radii = self.lengths[:, min(rank, self.lengths.shape[1]) - 1].copy()
+        short = self.lengths[is_short := radii == np.inf]
+        radii[is_short] = short.max(axis=1, initial=0, where=short < np.inf)
+        return radii
 
     def without_edges(self, is_cut: np.ndarray) -> Neighborhoods:
         """With some neighbours struck out. Their distances stay, for the outlier scores."""
@@ -90,51 +93,60 @@ class RankGraph(Struct):
 
     near: Int32Table
     back: ByteTable  # a vertex's rank, from 0, in each of its neighbours' lists
-    offsets: Int64s
+    offsets: Int64s  # where each vertex's arcs begin. Every edge is two arcs
     targets: Slots
-    weights: Floats
+    weights: Int32s
     degrees: Floats  # the summed weight of each vertex's edges
 
     def __init__(self, near: np.ndarray) -> None:
         super().__init__()
         self.near, self.back = np.ascontiguousarray(near), zeros(near.shape, np.uint8)
         run_chunks(partial(_find_back_ranks, self), len(near), 4096)
-        n_arcs = (near != NONE).sum(axis=1)
-        n_arcs += np.bincount(near[(self.back == _NO_RANK) & (near != NONE)], minlength=len(near))
-        self.offsets = np.r_[0, n_arcs.cumsum()]
-        self.targets, self.weights = (zeros(int(self.offsets[-1]), t) for t in (np.int32, float))
+        self.offsets, self.degrees = np.zeros(len(near) + 1, np.int64), np.zeros(len(near))
+        _count_arcs(self)
+        self.targets, self.weights = zeros((2, int(self.offsets[-1])), np.int32)
         _fill(self, self.offsets[:-1].copy())
-        self.degrees = np.bincount(self.sources(), self.weights, len(near)).astype(float)
-
-    def sources(self) -> np.ndarray:
-        """The vertex that each arc leaves. Every edge is two arcs."""
-        return np.arange(len(self.near), dtype=np.int32).repeat(np.diff(self.offsets))
-
-    def is_mutual(self) -> np.ndarray:
-        return self.back != _NO_RANK
 
 
 @entry
 def _find_back_ranks(graph: RankGraph, start: int, stop: int) -> None:
+    near, k = graph.near, graph.near.shape[1]
     for vertex in range(start, stop):
-        for rank, other in enumerate(graph.near[vertex]):
-            found = _NO_RANK
-            for back in range(graph.near.shape[1] if other != NONE else 0):
-                found = back if graph.near[other, back] == vertex else found
+        for rank, other in enumerate(near[vertex]):
+            prefetch(near, max(near[min(vertex + 1, stop - 1), rank], 0) * k)
+            found = NO_RANK
+            for back in range(k if other != NONE else 0):
+                found = min(found, back if near[np.uint32(other), back] == vertex else NO_RANK)
             graph.back[vertex, rank] = found
 
 
 @entry
+def _count_arcs(graph: RankGraph) -> None:
+    counts = graph.offsets[1:]
+    for vertex in range(len(counts)):
+        for rank, other in enumerate(graph.near[vertex]):
+            if other != NONE:
+                counts[vertex] += 1
+                counts[other] += graph.back[vertex, rank] == NO_RANK
+    for vertex in range(1, len(counts)):
+        counts[vertex] += counts[vertex - 1]
+
+
+@entry
 def _fill(graph: RankGraph, ends: Int64s) -> None:
+    targets, weights = graph.targets, graph.weights
     for vertex in range(len(ends)):
         for rank, other in enumerate(graph.near[vertex]):
             if other == NONE:
                 continue
-            weight, back = _UNIT // (rank + 1), graph.back[vertex, rank]
-            if back == _NO_RANK:
-                graph.targets[ends[other]], graph.weights[ends[other]] = vertex, weight
+            weight, back = _BY_RANK[rank], graph.back[vertex, rank]
+            if back == NO_RANK:
+                targets[ends[other]], weights[ends[other]] = vertex, weight
                 ends[other] += 1
             else:
-                weight = 2 * (weight + _UNIT // (back + 1))
-            graph.targets[ends[vertex]], graph.weights[ends[vertex]] = other, weight
+                weight = 2 * (weight + _BY_RANK[back])
+            targets[ends[vertex]], weights[ends[vertex]] = other, weight
             ends[vertex] += 1
+    for vertex in range(len(ends)):
+        for weight in weights[graph.offsets[vertex] : ends[vertex]]:
+            graph.degrees[vertex] += weight

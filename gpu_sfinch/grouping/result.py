@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpu_sfinch.core.validation import MAX_ROWS, check_integer
+from gpu_sfinch.runtime.jit import entry
+from gpu_sfinch.runtime.types import Floats, FloatTable, Int64s
 
 SCORED = 10  # neighbours in an outlier score
 
@@ -81,11 +83,19 @@ class Groups:
 
 def mean_distances(distances: np.ndarray, n_copies: np.ndarray | int = 0) -> np.ndarray:
     """The mean of each row's first few distances, with its own copies in front at 0."""
-    distances = distances[:, :SCORED]
-    is_known = distances < np.inf
-    is_counted = is_known & (np.arange(distances.shape[1]) + np.reshape(n_copies, (-1, 1)) < SCORED)
-    n_scored = np.minimum(is_known.sum(axis=1) + n_copies, SCORED)
-    return np.where(is_counted, distances, 0).sum(axis=1) / np.maximum(n_scored, 1)
+    means, n_copies = np.empty(len(distances)), np.zeros(len(distances), np.int64) + n_copies
+    _write_means(np.ascontiguousarray(distances), n_copies, means)
+    return means
+
+
+@entry
+def _write_means(distances: FloatTable, n_copies: Int64s, means: Floats) -> None:
+    for row in range(len(means)):
+        total, n_scored = 0.0, min(n_copies[row], SCORED)
+        for length in distances[row, : SCORED - n_scored]:
+            if length < np.inf:
+                total, n_scored = total + length, n_scored + 1
+        means[row] = total / max(n_scored, 1)
 
 
 def top_rows(labels: np.ndarray, scores: np.ndarray, n: int) -> np.ndarray:

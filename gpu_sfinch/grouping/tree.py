@@ -14,19 +14,44 @@ from gpu_sfinch.geodesic.cluster_graph import Agglomeration, ClusterGraph
 from gpu_sfinch.grouping.neighborhoods import RankGraph
 from gpu_sfinch.hierarchy import after_merges
 from gpu_sfinch.linkage.merging import closest_pairs
+from gpu_sfinch.runtime.intrinsics import prefetch
 from gpu_sfinch.runtime.jit import allocating_entry
-from gpu_sfinch.runtime.types import Floats, Int64Table
+from gpu_sfinch.runtime.types import Floats, Int64s, Int64Table, Slots
 
 _FEWEST_LEAVES, _LEAF_SIZE = 1500, 16  # rounds go on until there are so few leaves, or so large
 _COHESIVE = 0.9  # a cluster with this cohesion may be a whole group, so no round makes it link
+_AHEAD = 4  # vertices, whose arcs are fetched early
 
 
 def cluster_graph(graph: RankGraph, labels: np.ndarray) -> ClusterGraph:
-    sources = graph.sources()
-    crosses = labels[sources] < labels[graph.targets]
-    ends = np.column_stack([sources[crosses], graph.targets[crosses]])
-    fractions, exponents = np.frexp(graph.weights[crosses])
-    return ClusterGraph.between(labels, np.ones(len(labels)), ends, fractions, exponents)
+    """The graph of the clusters that have these vertices."""
+    sizes, order = np.bincount(labels), np.argsort(labels, kind="stable")
+    ends, weights = _links(graph, labels.astype(np.int32), order, len(sizes))
+    return ClusterGraph.of_links(sizes, ends, *np.frexp(weights))
+
+
+@allocating_entry
+def _links(
+    graph: RankGraph, labels: Slots, order: Int64s, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Their ends and weights. ``order`` lists the vertices by cluster."""
+    sums, met = np.zeros(count, np.int64), np.empty(count + 1, np.int32)
+    most, n_links, n_met = len(graph.targets) // 2, 0, 0
+    ends, weights = np.empty((most, 2), np.int32), np.empty(most)
+    for at, vertex in enumerate(order):
+        low, coming = labels[vertex], graph.offsets[order[min(at + _AHEAD, len(order) - 1)]]
+        prefetch(graph.targets, coming)
+        prefetch(graph.weights, coming)
+        for arc in range(graph.offsets[vertex], graph.offsets[vertex + 1]):
+            high = met[n_met] = labels[graph.targets[arc]]
+            n_met += (high > low) & (sums[high] == 0)
+            sums[high] += graph.weights[arc] * (high > low)
+        if at + 1 == len(order) or labels[order[at + 1]] != low:
+            for high in met[:n_met]:
+                ends[n_links, 0], ends[n_links, 1], weights[n_links] = low, high, sums[high]
+                n_links, sums[high] = n_links + 1, 0
+            n_met = 0
+    return ends[:n_links], weights[:n_links]
 
 
 def finch_rounds(graph: RankGraph, fewest: int) -> tuple[np.ndarray, ClusterGraph]:
@@ -49,10 +74,10 @@ def finch_rounds(graph: RankGraph, fewest: int) -> tuple[np.ndarray, ClusterGrap
 def _heaviest_links(graph: RankGraph) -> np.ndarray:
     links = np.arange(len(graph.near))
     for vertex in range(len(links)):
-        heaviest = 0.0
+        best = 0  # the weight, and below it the target, inverted so that the lowest wins
         for arc in range(graph.offsets[vertex], graph.offsets[vertex + 1]):
-            if (graph.weights[arc], -graph.targets[arc]) > (heaviest, -links[vertex]):
-                heaviest, links[vertex] = graph.weights[arc], graph.targets[arc]
+            best = max(best, np.int64(graph.weights[arc]) << 32 | ~graph.targets[arc] & 0xFFFFFFFF)
+        links[vertex] = ~best & 0xFFFFFFFF if best else vertex
     return links
 
 

@@ -66,9 +66,8 @@ def test_no_order_or_grouping_changes_a_sum(spread):
     ends, sums = np.column_stack([np.zeros(n), np.arange(1, n + 1)]), set()
     for _ in range(5):
         order, parts = rng.permutation(n), np.r_[0, 1 + rng.permutation(n) % 9]
-        graph = ClusterGraph.between(
-            parts, np.ones(n + 1), ends, fractions[order], exponents[order]
-        )
+        graph = ClusterGraph.of_links(np.ones(n + 1), ends, fractions[order], exponents[order])
+        graph = graph.contracted(parts)
         sums.add(graph.contracted(np.arange(10) > 0).strengths.item())
     ((place, *digits),) = sums
     total = sum(digit * Fraction(2) ** (32 * (int(place) - at)) for at, digit in enumerate(digits))
