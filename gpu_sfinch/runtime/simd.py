@@ -222,7 +222,14 @@ def _lanes_of(builder: Any, mask: Any, lanes: int) -> Any:
 
 
 def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
-    return _lanes_of(builder, builder.sub(builder.shl(_WORD(1), count), _WORD(1)), lanes)
+    limits = _broadcast(builder, builder.trunc(count, _INDEX), lanes)
+    return builder.icmp_signed("<", ir.Constant(limits.type, list(range(lanes))), limits)
+
+
+def _opaque(builder: Any, word: Any) -> Any:
+    """The same value. What is computed from it cannot be hoisted out of a rare branch."""
+    asm = ir.InlineAsm(ir.FunctionType(_WORD, [_WORD]), "", "=r,0", side_effect=True)
+    return builder.call(asm, [word], attrs=("nounwind", "readnone"))
 
 
 def _load_first(builder: Any, pointer: Any, count: Any, zeros: Any, dtype: Any) -> Any:
@@ -233,7 +240,7 @@ def _load_first(builder: Any, pointer: Any, count: Any, zeros: Any, dtype: Any) 
         name = f"llvm.masked.load.v{lanes}{'if'[is_float]}{dtype.bitwidth}.p0"
         return call_llvm(builder, name, zeros.type, [pointer, _INDEX(1), mask, zeros])
     first, values = builder.bitcast(pointer, zeros.type.element.as_pointer()), zeros
-    last = builder.sub(count, _WORD(1))
+    last = builder.sub(_opaque(builder, count), _WORD(1))
     for lane in range(lanes):
         at = builder.select(builder.icmp_signed("<", _WORD(lane), last), _WORD(lane), last)
         element = builder.load(builder.gep(first, [at]), align=1)

@@ -29,7 +29,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from gpu_sfinch.core.metric import WEIGHT, Points, distance
-from gpu_sfinch.runtime.intrinsics import address_of, atomic_add, call, try_lock, unlock
+from gpu_sfinch.runtime.intrinsics import address_of, atomic_add, call, prefetch, try_lock, unlock
 from gpu_sfinch.runtime.jit import compiled, entry, inlined
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.structs import Struct, grown
@@ -49,6 +49,7 @@ from gpu_sfinch.runtime.types import (
 RESTING, IMPROVED, ANSWERED, NEAREST, BOTH = range(5)
 
 NO_HOOK = 0
+_PREFETCHED_RANKS = 32
 
 Ranking = tuple[np.ndarray, np.ndarray]  # (points, k): others, nearest first; squared distances
 
@@ -245,6 +246,16 @@ def has_ranked(space: Space, slot: int, other: int) -> bool:
     for rank in range(space.ranked_slots.shape[1]):
         is_ranked |= space.ranked_slots[slot, rank] == other
     return is_ranked
+
+
+@inlined
+def prefetch_ranking(space: Space, slot: int) -> None:
+    """Start loading what an offer to this node reads."""
+    prefetch(space.nodes, slot)
+    k = space.ranked_slots.shape[1]
+    for rank in range(min(k, _PREFETCHED_RANKS) - 1, -1, -8):
+        prefetch(space.ranked_slots, slot * k + rank)
+        prefetch(space.ranked_distances, slot * k + rank)
 
 
 @compiled

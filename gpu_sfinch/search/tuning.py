@@ -36,6 +36,7 @@ USUAL_QUANTILE = 0.97  # of neighbour distances; a query looks within that first
 STAGE_OVERHEAD = 12  # of one, beyond its width
 STAGE_STEP = 48  # at most, from one to the next
 LATER_COST = 8  # the first is made as long as leaves this much to the others
+LATER_SHARE = 0.5  # or this share of what the next would add to it
 
 # When to rebuild. `streams` shows the slowest inserts.
 INCUMBENT_SHARE = 0.8  # of its cycles, so that the sketches in use win a close contest

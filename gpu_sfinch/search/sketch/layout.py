@@ -41,7 +41,7 @@ COPIED = 8  # words of a row, in one step
 LANES = 16  # int32s in the SIMD steps that are not over panels
 BOX_WIDTH = 16
 ENCODED_ROWS = 32  # rows that share one pass over the axes
-SURVIVORS_A_BATCH = 16
+SURVIVORS_A_BATCH = 48
 UNREACHED = -1
 EVERYTHING = 2**31 - 1
 
@@ -93,8 +93,10 @@ class Workspace(Struct):
     lanes: Int64s  # and what
     scores: Int32s
     chosen: Int32s
-    survivors: Int32Table  # a query's row, a position, and later their fine distance
+    survivors: Int32Table  # a query's row and a position
     n_survivors: int
+    passed: Int32Table  # those that their fine distance left, and that distance
+    n_passed: int
     n_checked: int  # survivors since the last report
     counts: Int64s  # by PURPOSES, since they were last added to the space's
 
@@ -118,7 +120,8 @@ class Workspace(Struct):
         self.marks = np.zeros(n_items, _MARK)
         self.reverse_floors, self.scores, self.chosen = aligned_zeros((3, MET), np.int32)
         self.counts, self.depth = np.zeros(N_PURPOSES, np.int64), n_stages / 2
-        self.survivors = np.zeros((SURVIVORS_A_BATCH + PANEL, 3), np.int32)
+        self.survivors = np.zeros((SURVIVORS_A_BATCH + PANEL, 2), np.int32)
+        self.passed = np.zeros((2 * len(self.survivors), 3), np.int32)
 
 
 def fine_table(basis: Basis, rows: int) -> np.ndarray:

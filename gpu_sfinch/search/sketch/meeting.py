@@ -10,7 +10,6 @@ from gpu_sfinch.runtime.dots import dot_pairs, pair_differences
 from gpu_sfinch.runtime.intrinsics import bit_count, lowest_bit, prefetch
 from gpu_sfinch.runtime.jit import compiled, generic, inlined
 from gpu_sfinch.runtime.types import Int32s, Int32Table
-from gpu_sfinch.search import tuning
 from gpu_sfinch.search.sketch.basis import PANEL
 from gpu_sfinch.search.sketch.encode import limit_for
 from gpu_sfinch.search.sketch.highest import LEAST_KEY, STEP, highest, keyed
@@ -31,10 +30,10 @@ from gpu_sfinch.search.space import (
     NONE,
     Space,
     has_ranked,
+    prefetch_ranking,
     settle,
 )
 
-_LATER_COST = tuning.LATER_COST
 _SETTLING = 16  # meetings with no later cost that undo a stage
 _CACHED_WORDS = 1 << 12  # of panels, that stay in the nearest cache while the rows pass
 
@@ -58,14 +57,34 @@ def _wanted_ways(
 
 @compiled
 def settle_survivors(sketch: Sketch, work: Workspace, askers: Space) -> None:
-    """Compare fine sketches, and then measure what is left, whose points load meanwhile."""
-    space, survivors, n_left = sketch.space, work.survivors, 0
+    """Finish with every pair that is listed."""
+    _check_survivors(sketch, work, askers)
+    _measure_passed(sketch, work, askers, work.n_passed)
+
+
+@compiled
+def _make_room(sketch: Sketch, work: Workspace, askers: Space) -> None:
+    """The pairs that pass now wait a turn, while their points and rankings load."""
+    n_loaded = work.n_passed
+    _check_survivors(sketch, work, askers)
+    _measure_passed(sketch, work, askers, n_loaded)
+
+
+@compiled
+def _check_survivors(sketch: Sketch, work: Workspace, askers: Space) -> None:
+    space, survivors, passed = sketch.space, work.survivors, work.passed
     asked, fine = sketch.fine_pairs if work.are_own else work.fine_pairs, sketch.fine_pairs
-    for at in range(np.uint64(work.n_survivors)):
+    places, limits, reverses, reaches = work.places, work.limits, work.reverse, sketch.reaches
+    end = np.uint64(work.n_passed)
+    for at in range(np.uint64(work.n_survivors)):  # with no branch, so that their loads overlap
         row, position = np.uint32(survivors[at, 0]), np.uint32(survivors[at, 1])
-        bound = _fine_distance(asked[np.uint32(work.places[row])], fine[position])
+        bound = _fine_distance(asked[np.uint32(places[row])], fine[position])
+        passed[end, 0], passed[end, 1], passed[end, 2] = row, position, bound
+        end += np.uint64(bound <= max(limits[row], reaches[position] | ~reverses[row]))
+    for at in range(np.uint64(work.n_passed), end):
+        row, position, bound = passed[at, 0], passed[at, 1], passed[at, 2]
         forward, reverse = _wanted_ways(sketch, work, row, position, bound)
-        if not (forward | reverse) or (work.are_own and position == work.places[row]):
+        if not (forward | reverse) or (work.are_own and position == places[row]):
             continue
         query, candidate = work.slots[row], sketch.slots[position]
         if (
@@ -74,14 +93,24 @@ def settle_survivors(sketch: Sketch, work: Workspace, askers: Space) -> None:
             and (not reverse or has_ranked(space, candidate, query))
         ):
             continue
-        survivors[n_left, 0], survivors[n_left, 1], survivors[n_left, 2] = row, position, bound
-        n_left += 1
+        kept, work.n_passed = work.n_passed, work.n_passed + 1
+        passed[kept, 0], passed[kept, 1], passed[kept, 2] = row, position, bound
         prefetch_point(askers.points, query)
         prefetch_point(space.points, candidate)
+        if reverse:
+            prefetch_ranking(space, candidate)
+        if work.is_visiting:
+            prefetch_ranking(askers, query)
     work.n_checked, work.n_survivors = work.n_checked + work.n_survivors, 0
-    for at in range(n_left):
-        row, position = survivors[at, 0], survivors[at, 1]
-        forward, reverse = _wanted_ways(sketch, work, row, position, survivors[at, 2])
+
+
+@compiled
+def _measure_passed(sketch: Sketch, work: Workspace, askers: Space, count: int) -> None:
+    """Settle the first so many, and move the others up."""
+    space, passed = sketch.space, work.passed
+    for at in range(count):
+        row, position = passed[at, 0], passed[at, 1]
+        forward, reverse = _wanted_ways(sketch, work, row, position, passed[at, 2])
         if forward or reverse:
             query, candidate = work.slots[row], sketch.slots[position]
             settle(askers, query, space, candidate, reverse)
@@ -91,6 +120,10 @@ def settle_survivors(sketch: Sketch, work: Workspace, askers: Space) -> None:
             if reverse:  # another thread may write a looser limit over this, which is still valid
                 limit = limit_for(sketch, space.nodes[candidate].distance)
                 sketch.reaches[position] = min(limit, sketch.reaches[position])
+    work.n_passed -= count
+    for at in range(work.n_passed):
+        for field in range(3):
+            passed[at, field] = passed[count + at, field]
 
 
 @inlined
@@ -289,7 +322,7 @@ def meet(
             later += checking
             break
         n_items, later = _refine(sketch, work, at, 0, n_items), later + cost
-    drift = min((later / (n_pairs * _LATER_COST) - 1) / _SETTLING, 1.0)
+    drift = min((later / (n_pairs * sketch.stages[int(work.depth)].allowance) - 1) / _SETTLING, 1.0)
     depth = work.depth + drift * min(1.0, len(rows) / 16)
     work.depth = min(max(depth, 0.0), len(sketch.stages) - 0.001)
     for item in range(n_items):
@@ -300,7 +333,7 @@ def meet(
             _list_survivor(sketch, work, row, panel * PANEL + lowest_bit(lanes))
             lanes &= lanes - 1
         if work.n_survivors >= SURVIVORS_A_BATCH:
-            settle_survivors(sketch, work, askers)
+            _make_room(sketch, work, askers)
 
 
 @compiled
@@ -325,4 +358,4 @@ def meet_likeliest(
     for place in work.chosen[: highest(work.scores[:size], count, work.chosen)]:
         _list_survivor(sketch, work, row, base + place)
         if work.n_survivors >= SURVIVORS_A_BATCH:
-            settle_survivors(sketch, work, askers)
+            _make_room(sketch, work, askers)

@@ -24,6 +24,7 @@ STAGE = record(
     last="i4",
     term="i4",
     cost="i4",  # of a pair, in products of two bytes
+    allowance="i4",  # for the later stages; if they cost more, it is better to start from the next
     then="i4",  # the stage for what this one leaves; NONE after the last
     are_bytes="?",
     slope="f4",  # turns a limit for fine sketches into one for scores
@@ -51,9 +52,11 @@ def stages_of(basis: Basis) -> np.ndarray:
             t = min(1.0, (width / 3) ** 0.5 / min(basis.byte_reach, BYTE_RADIUS))  # tight there
             last, slope, weight = width // 4, basis.byte_scale**2 * (1 + t), 2 * (1 + 1 / t)
         cost = cost_of(width, are_bytes)
-        stages[at] = first, last, 0, cost, NONE, are_bytes, -slope / 2 * _SLACK, weight
+        stages[at] = first, last, 0, cost, 0, NONE, are_bytes, -slope / 2 * _SLACK, weight
     stages["term"] = stages["last"][-1] + np.arange(len(stages))
     costs = stages["cost"]
+    steps = np.diff(costs, append=costs[-1])
+    stages["allowance"] = np.maximum(tuning.LATER_COST, steps * tuning.LATER_SHARE)
     for at, cost in enumerate(costs[:-1]):
         worthwhile = min(cost * 3 // 2, cost + tuning.STAGE_STEP)
         stages["then"][at] = at + 1 + np.count_nonzero(costs[at + 1 : -1] < worthwhile)
