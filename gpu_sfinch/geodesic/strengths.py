@@ -4,7 +4,6 @@ A number is cut into 32-bit digits on one fixed grid. A sum adds each digit as a
 carries, and keeps the three places from its largest term's down: at least 64 bits of that term.
 """
 
-import math
 from typing import Annotated, Any
 
 import numpy as np
@@ -59,6 +58,21 @@ def as_float(sums: Strengths, at: int) -> float:
 
 @inlined
 def ratio(sums: Strengths, at: int, divisor: float) -> tuple[float, float]:
-    """A sum over a divisor, as an exponent and a fraction: pairs that compare as the ratios do."""
-    fraction, exponent = math.frexp(_in_units_of_high(sums, at) / divisor)
-    return exponent + 32 * sums[at].place, fraction
+    """A sum over a divisor, as its exponent and significand, which compare as the ratios do."""
+    bits = np.float64(_in_units_of_high(sums, at) / divisor).view(np.int64)
+    return (bits >> 52) + 32 * sums[at].place, np.float64(bits & (1 << 52) - 1)
+
+
+@inlined
+def add_link(is_single: bool, sums: Strengths, at: int, terms: Strengths, other: int) -> None:
+    """Under single linkage, ``place`` alone holds the strength, and the greater is kept."""
+    if is_single:
+        sums[at].place = max(sums[at].place, terms[other].place)
+    else:
+        add_strength(sums, at, terms, other)
+
+
+@inlined
+def conductance(is_single: bool, sums: Strengths, at: int, n_pairs: float) -> tuple[float, float]:
+    """As a pair of numbers that compare as conductances do."""
+    return (sums[at].place, 0.0) if is_single else ratio(sums, at, n_pairs)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpu_sfinch.core.components import linked_groups
-from gpu_sfinch.geodesic.cluster_graph import Agglomeration, ClusterGraph
+from gpu_sfinch.geodesic.cluster_graph import ClusterGraph
 from gpu_sfinch.grouping.neighborhoods import RankGraph
 from gpu_sfinch.hierarchy import after_merges
 from gpu_sfinch.linkage.merging import closest_pairs
@@ -123,7 +123,7 @@ class _Recording:
     """An `Agglomeration` that notes each node's size, volume and the weight that leaves it."""
 
     def __init__(self, leaves: ClusterGraph, volumes: np.ndarray) -> None:
-        self._merging, self._volumes = Agglomeration(leaves), volumes.tolist()
+        self._merging, self._volumes = leaves.agglomeration(), volumes.tolist()
         self.nodes = list(
             zip(leaves.sizes.tolist(), self._volumes, leaves.leaving().tolist(), strict=True)
         )
@@ -138,7 +138,7 @@ class _Recording:
         merging.unite(low, high)
         self._newest = low, merging.nearest(low)
         self._volumes[low] += self._volumes[high]
-        self.nodes.append((merging.graph.sizes[low], self._volumes[low], merging.leaving))
+        self.nodes.append((merging.sizes[low], self._volumes[low], merging.leaving))
 
 
 @allocating_entry

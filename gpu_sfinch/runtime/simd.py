@@ -83,6 +83,11 @@ def _extreme(comparison: str) -> Callable[..., Any]:
     return emit
 
 
+def _is_greater(builder: Any, vector: Vector, left: Any, right: Any) -> Any:
+    """1 or 0 in each lane, of integers."""
+    return builder.zext(_compare(builder, vector, ">", left, right), left.type)
+
+
 def _define_operator(function: Any, operation: Callable[..., Any]) -> None:
     def result_type(left: Any, right: Any) -> Any:
         return next((side for side in (left, right) if isinstance(side, Vector)), None)
@@ -113,6 +118,7 @@ _define_operator(operator.truediv, _arithmetic("div"))
 _define_operator(operator.rshift, _arithmetic("ashr"))
 _define_operator(operator.and_, _arithmetic("and_"))
 _define_operator(operator.xor, _arithmetic("xor"))
+_define_operator(operator.gt, _is_greater)
 _define_operator(maximum, _extreme(">"))
 _define_operator(minimum, _extreme("<"))
 

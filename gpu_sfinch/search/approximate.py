@@ -24,7 +24,9 @@ _MOST_MET = 1 / 6  # and so it is if a node would meet more than this share of t
 _CHECKED = 1000, 4000  # the fewest and the most nodes in the sample, for a usual recall
 _MISSES = 30  # that the sample must have room for
 _ERRORS = 2  # standard errors by which the sample has to pass
-_FIRST_CELLS = 32  # that are listed for every node, before it is known how many it needs
+_FIRST_CELLS = 32, 64  # listed for one neighbour, or more, before it is known how many are needed
+_NEEDS = 0.2, 3.0  # the least and the most, against the median node's
+_EFFORT_STEP = 1.03
 
 # Visits made elsewhere: they take a space, its slots, their homes, and what `CellIndex.visit` does.
 Visit = Callable[[Space, np.ndarray, np.ndarray, np.ndarray, np.ndarray], None]
@@ -64,9 +66,9 @@ class Approximate:
         self, points: Points, slots: np.ndarray, k: int, n_checked: int
     ) -> Ranking | None:
         """None if that would be no cheaper."""
-        codes, everyone = codes_of(points, slots), np.arange(len(slots))
+        codes = codes_of(points, slots)
         cells = Cells(codes, len(slots) // CELL_SIZE)
-        routes = cells.nearest(codes, everyone, _FIRST_CELLS)
+        routes, leads = cells.routes(codes, np.arange(len(slots)), _FIRST_CELLS[k > 1])
         homes = routes[:, 0].copy()
         del codes  # they are cheap to make again, and as large as a quarter of the index
         if np.square(np.bincount(homes)).sum() > _MOST_MET * len(slots) ** 2:
@@ -77,7 +79,7 @@ class Approximate:
 
         checked = np.random.default_rng(0).choice(len(slots), n_checked, replace=False)
         truth = by_cell.true_neighbors(slots[checked])
-        needs = _needs(space.nodes["distance"][slots])
+        needs = _needs(space.nodes["distance"][slots], leads)
         ends = np.column_stack([checked, np.searchsorted(slots, truth)])
         involved, places = np.unique(ends, return_inverse=True)
         sample = _Sample(codes_of(points, slots, involved), homes, needs, involved, places)
@@ -86,10 +88,11 @@ class Approximate:
             effort, routes = sample.effort_for(self._wanted, cells), routes[:, :0]
         if effort is None:
             return None
-        counts = _counts(needs, effort)
-        if effort > routes.shape[1]:
+        counts = _counts(needs, effort, _most_visits(effort, k, cells))
+        del needs, leads, sample
+        if (most := int(counts.max())) > routes.shape[1]:
             del routes
-            routes = cells.nearest(codes_of(points, slots), everyone, effort)
+            routes = cells.nearest(codes_of(points, slots), np.arange(len(slots)), most)
 
         if self._visit:
             self._visit(space, slots, homes, routes, counts)
@@ -106,14 +109,21 @@ class Approximate:
         return found, squared
 
 
-def _needs(distances: np.ndarray) -> np.ndarray:
-    """A node that has near neighbours at home needs fewer visits. The median one needs all."""
-    usual = np.median(np.minimum(distances, 1e300)) + 1e-300
-    return np.clip(distances, usual / 4, usual) / usual
+def _needs(distances: np.ndarray, leads: np.ndarray) -> np.ndarray:
+    """A node needs more visits if its neighbours at home are far, or other cells nearly as near."""
+    doubts = np.minimum(distances, 1e290) / (leads + 1)
+    usual = np.median(doubts) + 1e-300
+    return (np.clip(doubts, *np.multiply(_NEEDS, usual)) / usual).astype(np.float32)
 
 
-def _counts(needs: np.ndarray, effort: int) -> np.ndarray:
-    return np.ceil(needs * effort).astype(np.int32)
+def _most_visits(effort: float, k: int, cells: Cells) -> int:
+    listed = _FIRST_CELLS[k > 1]
+    return min(listed if effort <= listed else int(2 * effort), cells.most_visited)
+
+
+def _counts(needs: np.ndarray, effort: float, most: int) -> np.ndarray:
+    """How many cells each node visits. The median one visits ``effort``."""
+    return np.minimum(np.ceil(needs * effort), most).astype(np.int32)
 
 
 @dataclass
@@ -126,7 +136,7 @@ class _Sample:
     involved: np.ndarray
     places: np.ndarray  # in `involved`: a row for each node, and after it its neighbours
 
-    def effort_for(self, recall: float, cells: Cells) -> int | None:
+    def effort_for(self, recall: float, cells: Cells) -> float | None:
         """The least for which `_counts` gives that recall; None if it is too much.
 
         A true neighbour is found if either node visits the other's home, so no search is needed.
@@ -136,19 +146,22 @@ class _Sample:
         homes, needs = self.homes[involved], self.needs[involved]
         sizes = np.bincount(self.homes, minlength=len(cells.centers))
         ends, wanted = np.stack([own, others]), np.stack([homes[others], homes[own]])
-        ranks = np.where(wanted == homes[ends], 0, MAX_ROWS)  # of each end's cell, for the other
-        routes, n_met = np.empty((0, 0)), 0
-        for rank in range(cells.most_visited):
-            if rank == routes.shape[1]:
-                routes = cells.nearest(
-                    self.codes, np.arange(len(involved)), max(_FIRST_CELLS, 4 * rank)
-                )
-            n_met += sizes[routes[own[:, 0], rank]].sum()
-            if n_met > _MOST_MET * len(self.homes) * len(places):
+        effort, routes = 1.0, np.empty((0, 0))
+        while effort <= cells.most_visited:
+            if (most := _most_visits(effort, own.shape[1], cells)) > routes.shape[1]:
+                listed = 4 * most if routes.size else most
+                routes = cells.nearest(self.codes, np.arange(len(involved)), listed)
+                ranks = np.where(wanted == homes[ends], 0, MAX_ROWS)  # of the other end's cell
+                for rank in range(routes.shape[1]):
+                    np.minimum(ranks, rank, out=ranks, where=routes[ends, rank] == wanted)
+                n_met = sizes[routes[own[:, 0]]].cumsum(axis=1)
+            counts = _counts(needs, effort, most)
+            met = np.take_along_axis(n_met, counts[own[:, :1]] - 1, axis=1)
+            if met.mean() > _MOST_MET * len(self.homes):
                 break
-            np.minimum(ranks, rank, out=ranks, where=routes[ends, rank] == wanted)
-            if _is_enough((ranks < _counts(needs, rank + 1)[ends]).any(axis=0), recall):
-                return rank + 1
+            if _is_enough((ranks < counts[ends]).any(axis=0), recall):
+                return effort
+            effort *= _EFFORT_STEP
         return None
 
 

@@ -41,11 +41,11 @@ def test_it_finds_the_share_that_it_reports(rows, metric, k, recall):
 
 @pytest.mark.parametrize("threads", ["1", "3"])
 def test_it_is_the_same_on_every_processor_and_thread_count(rows, threads, monkeypatch):
-    """The digest was the same with AVX2, SSE2 and NEON. It changes only with the method."""
+    """The digest was the same with AVX2 and SSE2. It changes only with the method."""
     monkeypatch.setenv("SFINCH_THREADS", threads)
     monkeypatch.setattr(routing, "_NARROWEST", 32)
     found = gs.nearest_neighbors(rows.astype(np.float32), 3, recall=0.9)
-    assert hashlib.sha256(found.indices.tobytes()).hexdigest()[:12] == "6f5767131fb5"
+    assert hashlib.sha256(found.indices.tobytes()).hexdigest()[:12] == "eb9a7d14ab09"
 
 
 def test_a_choice_of_cells_that_is_too_narrow_is_widened(rows, monkeypatch):

@@ -6,17 +6,20 @@ from typing import Any
 import numpy as np
 
 from gpu_sfinch.runtime import simd
+from gpu_sfinch.runtime.intrinsics import prefetch
 from gpu_sfinch.runtime.jit import allocating_entry, entry
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.threads import run_chunks
-from gpu_sfinch.runtime.types import FloatTable, Int32s, Int32Table, Int64s
+from gpu_sfinch.runtime.types import FloatTable, Int32s, Int32Table, Int64s, UInt16Table
 from gpu_sfinch.search.cells.codes import BYTES, START, TERM, rounded
 from gpu_sfinch.search.sketch.basis import PANEL
-from gpu_sfinch.search.sketch.highest import LEAST_KEY, MOST_PLACES, STEP, highest, keyed
+from gpu_sfinch.search.sketch.highest import LEAST_KEY, MOST_PLACES, STEP, highest, keyed, place_of
 from gpu_sfinch.search.sketch.products import dot_four, stored_quad
 
 # Unlike those in `tuning`, these change an approximate result.
 CELL_SIZE = 256  # nodes, on average
+_MOST_CELLS = 1 << 16  # so that a route takes two bytes; past that, cells are larger
+_CROWD = 8  # nearest cells, which show how hard a code is to place
 _DISTRICT = 16  # cells
 _NARROWEST = 512  # choice of cells
 _TRAINED, _PASSES = 24, 4  # codes for each centre, drawn anew for each pass
@@ -33,12 +36,13 @@ class Cells:
     """
 
     def __init__(self, codes: np.ndarray, count: int) -> None:
+        count = min(count, _MOST_CELLS)
         draw: Any = partial(np.random.default_rng(0).choice, len(codes), replace=False)
         tried = draw(min(len(codes), _TRIED))
         self._move_to(codes[draw(count)], codes, tried)
         for _ in range(_PASSES):
             drawn = np.sort(draw(min(len(codes), _TRAINED * count)))
-            centers = _centers(codes, drawn, self.nearest(codes, drawn, 1)[:, 0])
+            centers = _centers(codes, drawn, self.nearest(codes, drawn, 1)[:, 0].astype(np.int32))
             self._move_to(np.r_[centers, codes[draw(count - len(centers))]], codes, tried)
 
     def _move_to(self, centers: np.ndarray, codes: np.ndarray, tried: np.ndarray) -> None:
@@ -84,10 +88,12 @@ class Cells:
 
     def nearest(self, codes: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
         """For some rows of ``codes``, up to ``count`` cells each, nearest first."""
-        found, own = (
-            zeros((len(rows), min(count, self.breadth)), np.int32),
-            np.zeros(len(rows), np.int32),
-        )
+        return self.routes(codes, rows, count)[0]
+
+    def routes(self, codes: np.ndarray, rows: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+        """`nearest`, and by how much each row's first cell leads the last of a crowd of them."""
+        found = zeros((len(rows), min(count, self.breadth)), np.uint16)
+        leads, own = np.empty(len(rows), np.int32), np.zeros(len(rows), np.uint16)
         is_narrowed = self.breadth < len(self.centers)
         if self._districts and is_narrowed:
             own = self._districts.nearest(codes, rows, 1)[:, 0]
@@ -100,10 +106,10 @@ class Cells:
                 if is_narrowed:
                     keys = self._keys(own[job[0]])
                     choice = np.sort(np.argpartition(keys, self.breadth)[: self.breadth])
-                _route(codes, rows, job, self.centers, choice, found)
+                _route(codes, rows, job, self.centers, choice, found, leads)
 
         run_chunks(route, len(jobs), 1, "cells")
-        return found
+        return found, leads
 
 
 def _centers(codes: np.ndarray, rows: np.ndarray, homes: np.ndarray) -> np.ndarray:
@@ -142,7 +148,8 @@ def _route(
     job: Int64s,
     centers: Int32Table,
     choice: Int64s,
-    found: Int32Table,
+    found: UInt16Table,
+    leads: Int32s,
 ) -> None:
     width, n_words, size = codes.shape[1], codes.shape[1] - BYTES, len(choice) + -len(choice) % STEP
     panels, terms = np.zeros((size // PANEL, n_words, PANEL), np.int32), np.zeros(size, np.int32)
@@ -150,10 +157,13 @@ def _route(
         terms[at] = centers[cell, TERM]
         for word in range(n_words):
             panels[at // PANEL, word, at % PANEL] = stored_quad(centers[cell, BYTES + word])
-    keys, places, last = np.empty((4, size), np.int32), np.empty(size, np.int32), len(job) - 1
+    keys, best, last = np.empty((4, size), np.int32), np.empty(size, np.int32), len(job) - 1
     for top in range(0, len(job), 4):
         a, b = rows[job[top]] * width, rows[job[min(top + 1, last)]] * width
         c, d = rows[job[min(top + 2, last)]] * width, rows[job[min(top + 3, last)]] * width
+        for coming in job[top + 4 : top + 8]:
+            for word in range(0, width, 16):
+                prefetch(codes, rows[coming] * width + word)
         for at in range(0, size, PANEL):
             starts = (
                 simd.spread(codes, a + START, PANEL),
@@ -168,5 +178,8 @@ def _route(
                 simd.store(keys, which * size + at, keyed(scores, at))
         for which in range(min(4, len(job) - top)):
             keys[which, len(choice) :] = LEAST_KEY
-            for rank in range(highest(keys[which], found.shape[1], places)):
-                found[job[top + which], rank] = choice[places[rank]]
+            n_found = highest(keys[which], found.shape[1], best)
+            for rank in range(n_found):
+                found[job[top + which], rank] = choice[place_of(best[rank])]
+            crowded = best[min(_CROWD, n_found) - 1]
+            leads[job[top + which]] = best[0] // MOST_PLACES - crowded // MOST_PLACES

@@ -2,15 +2,17 @@
 
 import numpy as np
 
+from gpu_sfinch.runtime.intrinsics import prefetch
 from gpu_sfinch.runtime.jit import entry
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.progress import report
-from gpu_sfinch.runtime.types import Int32s, Int32Table, Int64s
+from gpu_sfinch.runtime.types import Int32s, Int64s, UInt16s, UInt16Table
 from gpu_sfinch.search.sketch.basis import SharedAxes
 from gpu_sfinch.search.sketch.index import build_sketch_index
 from gpu_sfinch.search.space import NEAREST, Space, ask_all
 
-_RANKS_AT_ONCE = 8
+_VISITS_AT_ONCE = 4  # for each node, on average
+_AHEAD = 16  # nodes, whose routes are on their way from memory
 
 
 class CellIndex:
@@ -19,8 +21,8 @@ class CellIndex:
     def __init__(
         self, space: Space, slots: np.ndarray, homes: np.ndarray, axes: SharedAxes
     ) -> None:
-        self._homes, self._order = homes.copy(), np.argsort(homes, kind="stable")
-        self._space, self._slots = space, slots.astype(np.int64)
+        self._space, self._slots, self._homes = space, slots, np.ascontiguousarray(homes)
+        self._order = np.argsort(homes, kind="stable").astype(np.int32)
         self._edges = np.r_[0, np.bincount(homes).cumsum()]
         by_cell = slots[self._order].astype(np.int32)
         self.index, _ = build_sketch_index(space, by_cell, axes, None, in_order=True)
@@ -28,7 +30,7 @@ class CellIndex:
     def stay_home(self) -> None:
         """Meet each node with its own cell. One that was answered early starts again."""
         self._space.n_queries = 0
-        ask_all(self._space, self._slots, NEAREST)
+        ask_all(self._space, self._slots.astype(np.int64, copy=False), NEAREST)
         self.index.visit(self._edges)
 
     def true_neighbors(self, slots: np.ndarray) -> np.ndarray:
@@ -44,11 +46,15 @@ class CellIndex:
 
     def visit(self, routes: np.ndarray, counts: np.ndarray) -> None:
         """Meet each node with so many cells of its row of ``routes``."""
-        index, edges, n, count = self.index, self._edges, len(self._order), int(counts.max())
-        visitors, first = zeros(n * min(_RANKS_AT_ONCE, count), np.int32), 0
-        while first < count:  # the nearest cells first, since they tighten the bounds most
-            report("nearest cells", first, count)
-            last = min(first + min(first + 3, _RANKS_AT_ONCE), count)
+        index, edges, n = self.index, self._edges, len(self._order)
+        at_rank = n - np.bincount(counts).cumsum()  # how many nodes make a visit of each rank
+        before = np.r_[0, at_rank.cumsum()]
+        visitors = zeros(min(n * _VISITS_AT_ONCE, int(before[-1])), np.int32)
+        first = int(np.array_equal(routes[:, 0], self._homes))
+        while at_rank[first]:  # the nearest cells first, since they tighten the bounds most
+            report("nearest cells", before[first], before[-1])
+            fitting = np.searchsorted(before, before[first] + len(visitors), "right") - 1
+            last = min(2 * first + 2, int(fitting), len(at_rank) - 1)
             offsets = np.zeros(len(edges) + 1, np.int64)
             _list_visitors(routes, counts, self._homes, self._order, first, last, offsets, visitors)
             index.visit(edges, offsets, visitors)
@@ -57,10 +63,10 @@ class CellIndex:
 
 @entry
 def _list_visitors(
-    routes: Int32Table,
+    routes: UInt16Table,
     counts: Int32s,
-    homes: Int32s,
-    order: Int64s,
+    homes: UInt16s,
+    order: Int32s,
     first: int,
     last: int,
     offsets: Int64s,
@@ -75,6 +81,10 @@ def _list_visitors(
     for cell in range(n_cells):
         offsets[cell + 2] += offsets[cell + 1]
     for position, node in enumerate(order):
+        coming = order[min(position + _AHEAD, len(order) - 1)]
+        prefetch(routes, coming * routes.shape[1] + first)
+        prefetch(counts, coming)
+        prefetch(homes, coming)
         for cell in routes[node, first : min(last, counts[node])]:
             if cell != homes[node] and cell < n_cells:
                 visitors[offsets[cell + 1]] = position

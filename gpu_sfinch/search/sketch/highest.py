@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_sfinch.runtime import simd
-from gpu_sfinch.runtime.intrinsics import bit_count, lowest_bit
+from gpu_sfinch.runtime.intrinsics import bit_count, lowest_bit, stack_array
 from gpu_sfinch.runtime.jit import compiled, inlined
 from gpu_sfinch.runtime.types import Int32s
 from gpu_sfinch.search.sketch.basis import PANEL
@@ -12,6 +12,7 @@ from gpu_sfinch.search.sketch.layout import PanelInts
 MOST_PLACES = 1 << 13
 LEAST_KEY = -(2**31)  # for a place with nothing in it
 STEP = 64  # keys come in multiples of this
+_RANKED = 32  # keys at a time
 _LANE_NUMBERS = np.arange(PANEL, dtype=np.int32)
 
 
@@ -24,6 +25,11 @@ def keyed(scores: PanelInts, first_place: int) -> PanelInts:
 
 
 @inlined
+def place_of(key: int) -> int:
+    return MOST_PLACES - 1 - key % MOST_PLACES
+
+
+@inlined
 def _count_from(keys: Int32s, least: int) -> int:
     count = 0
     for at in range(0, len(keys), STEP):
@@ -32,30 +38,46 @@ def _count_from(keys: Int32s, least: int) -> int:
 
 
 @compiled
-def highest(keys: Int32s, count: int, places: Int32s) -> int:
-    """Find up to ``count`` places, and count them. ``keys`` are lost, and ``places`` is as long."""
-    tops = simd.splat(np.int32(LEAST_KEY), STEP)
-    for at in range(0, len(keys), STEP):
-        tops = simd.maximum(tops, simd.load(keys, at, STEP))
-    high = int(simd.fold_max(tops))
-    low = max(
-        high if count == 1 else simd.fold_min(tops) if count <= STEP else LEAST_KEY, LEAST_KEY + 1
-    )
-    while low < high:  # at least `count` keys are `low` or more, if there are so many
+def highest(keys: Int32s, count: int, out: Int32s) -> int:
+    """Write up to ``count`` keys, and count them. ``keys`` are lost, and ``out`` is as long."""
+    n_tops = min(2 * count + -2 * count % STEP, len(keys))
+    tops, high = out[:n_tops], LEAST_KEY  # the greatest of every so many keys
+    for first in range(0, n_tops, STEP):
+        greatest = simd.load(keys, first, STEP)
+        for at in range(first + n_tops, len(keys), n_tops):
+            greatest = simd.maximum(greatest, simd.load(keys, at, STEP))
+        simd.store(tops, first, greatest)
+        high = max(high, simd.fold_max(greatest))
+    if count == 1:
+        out[0] = high
+        return int(high != LEAST_KEY)
+    low = high
+    for first in range(0, n_tops, STEP):
+        low = max(min(low, simd.fold_min(simd.load(tops, first, STEP))), LEAST_KEY + 1)
+    while low < high:  # for a floor that little more than `count` of those reach
         middle = (low + high + 1) // 2
-        n_above = _count_from(keys, middle)
+        n_above = _count_from(tops, middle)
         low, high = (middle, high) if n_above >= count else (low, middle - 1)
-        if count <= n_above <= count + count // 2 + 2:
+        if count <= n_above <= count + count // 8 + 1:
             break
-    n_found = 0
+    n_found = np.uint64(0)
     for at in range(0, len(keys), STEP):
         lanes = simd.at_most(low, simd.load(keys, at, STEP))
         while lanes:
-            keys[n_found], lanes = keys[at + lowest_bit(lanes)], lanes & lanes - 1
-            n_found += 1
-    found = keys[: n_found + -n_found % STEP]
-    for at in range(n_found, len(found)):
-        found[at] = LEAST_KEY
-    for key in found[:n_found]:
-        places[_count_from(found, key) - 1] = MOST_PLACES - 1 - key % MOST_PLACES
-    return min(count, n_found)
+            keys[n_found], lanes = keys[np.uint64(at + lowest_bit(lanes))], lanes & lanes - 1
+            n_found += np.uint64(1)
+    _sort(keys, np.int64(n_found), out)
+    return min(count, np.int64(n_found))
+
+
+@inlined
+def _sort(room: Int32s, count: int, out: Int32s) -> None:
+    """The first so many, highest first, by counting."""
+    keys, ranks = room[:count], stack_array(_RANKED, np.int32)
+    for first in range(0, len(keys), _RANKED):
+        some, n_higher = simd.load(room, first, _RANKED), simd.splat(np.int32(0), _RANKED)
+        for key in keys:
+            n_higher = n_higher + (key > some)
+        simd.store(ranks, 0, n_higher)
+        for at, key in enumerate(keys[first : first + _RANKED]):
+            out[np.uint32(ranks[at])] = key

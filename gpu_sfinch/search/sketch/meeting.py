@@ -12,7 +12,7 @@ from gpu_sfinch.runtime.jit import compiled, generic, inlined
 from gpu_sfinch.runtime.types import Int32s, Int32Table
 from gpu_sfinch.search.sketch.basis import PANEL
 from gpu_sfinch.search.sketch.encode import limit_for
-from gpu_sfinch.search.sketch.highest import LEAST_KEY, STEP, highest, keyed
+from gpu_sfinch.search.sketch.highest import LEAST_KEY, STEP, highest, keyed, place_of
 from gpu_sfinch.search.sketch.layout import (
     LANES,
     SURVIVORS_A_BATCH,
@@ -355,7 +355,7 @@ def meet_likeliest(
             wanted = _lanes_between(sketch, panel, first, last)
             keys = simd.select(wanted, keyed(scores, start), np.int32(LEAST_KEY))
         simd.store(work.scores, start, keys)
-    for place in work.chosen[: highest(work.scores[:size], count, work.chosen)]:
-        _list_survivor(sketch, work, row, base + place)
+    for key in work.chosen[: highest(work.scores[:size], count, work.chosen)]:
+        _list_survivor(sketch, work, row, base + place_of(key))
         if work.n_survivors >= SURVIVORS_A_BATCH:
             _make_room(sketch, work, askers)

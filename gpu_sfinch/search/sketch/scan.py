@@ -238,6 +238,7 @@ def _visit_run(
     for block in range(n_blocks):
         own = visitors[block * count // n_blocks : (block + 1) * count // n_blocks]
         for row, place in enumerate(own):
+            prefetch(sketch.reaches, place)
             work.places[row], work.slots[row] = place, sketch.slots[place]
             work.reverse[row] = work.any_reverse
         _load_rows(sketch, work, len(own))

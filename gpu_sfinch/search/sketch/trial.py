@@ -92,7 +92,7 @@ class Trial:
         center, scale = self._unprojected.center, self._unprojected.scale
         byte_scale = _byte_scale(projected, norms)
         for fine in {min(size, widest) for size in FINE_WIDTHS}:
-            briefs = [size for size in COARSE_WIDTHS if size < fine]
+            briefs = [size for size in COARSE_WIDTHS if size < fine + self._meets_near]
             self._candidates += [
                 Basis(
                     center, scale, axes[:, : fine - 1], fine, coarse + coarse % 2, brief, byte_scale
