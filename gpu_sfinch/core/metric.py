@@ -32,7 +32,7 @@ CHUNK = 8  # columns in one SIMD step
 WEIGHT, NORM = 0, 1
 
 _CHUNK_VALUES = 1 << 20  # for one thread
-_PREFETCHED_LINES = 8
+_PREFETCHED_LINES, _AHEAD = 8, 6  # of a row; rows
 _PAIRS = 8  # of bytes, in one SIMD step
 _MOST_BYTES = 2**31 // 255**2  # whose squares add up in an int32
 
@@ -277,6 +277,7 @@ def coordinate(points: Points, slot: int, column: int) -> float:
 def _gather(points: Points, slots: Slots, columns: Int32s, n_whole: int, table: FloatTable) -> None:
     """The first ``n_whole`` columns are the points' own first, and are read by chunks."""
     for row in range(len(slots)):
+        prefetch_point(points, slots[min(row + _AHEAD, len(slots) - 1)])
         for at in range(0, n_whole, CHUNK):
             simd.store(table[row], at, load_point(points, slots[row], at, CHUNK))
         for at in range(n_whole, len(columns)):

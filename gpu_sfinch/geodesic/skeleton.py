@@ -8,7 +8,7 @@ from gpu_sfinch.core.components import components
 from gpu_sfinch.core.copies import copy_groups, first_of_each
 from gpu_sfinch.core.metric import Points
 from gpu_sfinch.runtime.memory import check_memory
-from gpu_sfinch.search.joining import NearestOutside, joining_edges
+from gpu_sfinch.search.joining import spanning_edges
 from gpu_sfinch.search.knn import Source, nearest_neighbors
 
 DEFAULT_NEIGHBORS = 10
@@ -93,8 +93,8 @@ def neighbor_skeleton(points: Points, k: int, source: Source) -> Skeleton:
         near, squared = nearest_neighbors(vertices, k, source, are_distinct=True)
         one, other, apart = np.repeat(np.arange(n_vertices), k), near.ravel(), squared.ravel()
         if apart.all():
-            outside = NearestOutside(vertices, source.device)
-            starts, ends, gaps = joining_edges(components(n_vertices, one, other), outside.outgoing)
+            parts = components(n_vertices, one, other)
+            starts, ends, gaps = spanning_edges(vertices, parts, source.device)
             one, other, apart = np.r_[one, starts], np.r_[other, ends], np.r_[apart, gaps]
         if apart.all():
             return Skeleton(vertex_of, Edges.collect(one, other, np.sqrt(apart)), near[:, 0].copy())

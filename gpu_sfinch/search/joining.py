@@ -9,6 +9,7 @@ from gpu_sfinch.core.metric import Points, distance
 from gpu_sfinch.runtime.jit import entry
 from gpu_sfinch.runtime.types import NONE, Floats, Int32s, Int64s
 from gpu_sfinch.search import tuning
+from gpu_sfinch.search.blobs import Link, spanning_links
 from gpu_sfinch.search.device import Device
 from gpu_sfinch.search.dispatch import Search, resting_space
 from gpu_sfinch.search.settings import Settings
@@ -36,6 +37,28 @@ def joining_edges(parts: np.ndarray, outgoing: Callable[[np.ndarray], Links]) ->
     return starts, ends, lengths
 
 
+def spanning_edges(points: Points, parts: np.ndarray, device: Device) -> Links:
+    """`joining_edges`, of the points themselves. The small parts join first."""
+    outside, links = NearestOutside(points, device), list[Link]()
+    may_be_blobs = points.width > tuning.BULK_TREE_WIDTH and device.name != "cuda"
+
+    def outgoing(parts: np.ndarray) -> Links:
+        nonlocal may_be_blobs
+        sizes = np.bincount(parts)
+        is_wanted = np.arange(len(sizes)) != sizes.argmax()
+        if may_be_blobs and (is_small := is_wanted & (sizes <= tuning.SMALL_PART)).any():
+            return outside.outgoing(parts, is_small[parts])
+        if may_be_blobs:
+            links[:], may_be_blobs = spanning_links(points, parts) or (), False
+        if not links:
+            return outside.outgoing(parts, is_wanted[parts])
+        crossing = [link for link in links if parts[link[1]] != parts[link[2]]]
+        lengths, lows, highs = map(np.array, zip(*crossing, strict=True))
+        return np.r_[lows, highs], np.r_[highs, lows], np.tile(lengths, 2)
+
+    return joining_edges(parts, outgoing)
+
+
 class NearestOutside:
     """Each point's nearest in another part, if one is ``within`` that squared distance.
 
@@ -48,10 +71,9 @@ class NearestOutside:
         self._whole: Search | None = None
         self.nearest, self.squared = np.arange(len(points.values)), np.zeros(len(points.values))
 
-    def outgoing(self, parts: np.ndarray, is_wanted: np.ndarray | None = None) -> Links:
-        """The edges that may be a part's shortest. By default, for all parts but the largest."""
+    def outgoing(self, parts: np.ndarray, is_wanted: np.ndarray) -> Links:
+        """The edges that may be the shortest of a part whose points are wanted."""
         is_known = parts[self.nearest] != parts
-        is_wanted = parts != np.bincount(parts).argmax() if is_wanted is None else is_wanted
         ceilings = np.full(parts.max() + 1, self._within)
         np.minimum.at(ceilings, parts[is_known], self.squared[is_known])
         asks = is_wanted & ~is_known & (self.squared <= ceilings[parts])

@@ -49,6 +49,7 @@ INLINE_WORK = 1 << 11  # of a tree: queries times columns
 
 # Joining a graph's parts. `geodesic` and `neighbors`.
 SMALL_PART = 1000  # points; those of a larger part would wade through too many of their own
+BLOB_GAP, CROWDED_BLOBS = 0.4, 0.1  # of the way between two centres; the share that may have less
 FEW_TO_JOIN = 512  # points that are cheaper to compare directly than to index
 
 # When "auto" looks for a card, in multiply-adds of a brute-force search. A race then decides.

@@ -222,7 +222,9 @@ def build_sketch_index(
     Without ``shared`` it is the exhaustive search.
     """
     nodes, prunes, earlier = space.nodes, shared is not None, salvage.basis if salvage else None
-    trial = Trial(space.points, slots, shared, earlier, space.k, in_order)
+    trial = Trial(
+        space.points, slots, shared, earlier, space.k, in_order, space.expected_distance**0.5
+    )
     probes = trial.probes
     is_seeded = (is_open(nodes["role"][probes]) & (nodes["neighbor"][probes] != NONE)).all()
 
@@ -232,7 +234,7 @@ def build_sketch_index(
 
     basis = trial.cheapest(probed_distances(), earlier)
     index = SketchIndex(space, slots, basis, prunes, salvage, in_order)
-    if len(slots) < tuning.FEWEST_TO_PROBE or not prunes:
+    if len(slots) < tuning.FEWEST_TO_PROBE or not prunes or trial.is_far:
         return index, False
     if (unanswered := is_open(nodes["role"][probes])).any():
         index.answer(probes[unanswered])

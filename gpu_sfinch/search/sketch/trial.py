@@ -15,6 +15,7 @@ from gpu_sfinch.search.sketch.basis import (
     COARSE_WIDTHS,
     FINE_WIDTHS,
     PANEL,
+    RADIUS,
     SAMPLE_VALUES,
     WIDEST_BRIEF,
     Basis,
@@ -32,7 +33,7 @@ class Trial:
 
     How much a basis prunes depends on how near neighbours are, which a sample does not show. So
     the methods take the squared distances from the ``probes`` to their neighbours among all nodes,
-    infinite or 0 where they are not known.
+    infinite or 0 where they are not known. ``gap`` is how far off any queries from outside will be.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Trial:
         earlier: Basis | None = None,
         k: int = 1,
         meets_near: bool = False,
+        gap: float = 0,
     ) -> None:
         n, width = len(slots), points.width
         self._n, self._k, self._meets_near = n, k, meets_near
@@ -57,11 +59,15 @@ class Trial:
         chosen = np.random.default_rng(0).choice(slots, n_tried + n_fitted, replace=False)
         self.probes = chosen[: min(tuning.PROBES, n_tried // 2)]
         sample = points.coordinates(chosen)
-        self._unprojected = Basis(*fit_ball(sample, earlier), None, width, width + width % 2)
+        center, scale = fit_ball(sample, earlier)
+        self.is_far = gap * scale > RADIUS
+        if self.is_far:  # in the nodes' own ball, such queries would look alike
+            scale = RADIUS / (gap + RADIUS / scale)
+        self._unprojected = Basis(center, scale, None, width, width + width % 2)
         self._candidates = [self._unprojected]
         # By whether they are projected, and by width: from the probes to the other rows.
         self._bounds: dict[bool, dict[int, np.ndarray]] = {}
-        if shared is None or n < tuning.FEWEST_TO_PROJECT:
+        if shared is None or self.is_far or n < tuning.FEWEST_TO_PROJECT:
             return
         tried, self._rate = sample[:n_tried], shared.numbers_a_cycle
         self._norms = norms = np.einsum("ij,ij->i", tried, tried)

@@ -1,0 +1,130 @@
+"""Join large parts that lie far apart, where all pairs across a gap are too alike for a sketch.
+
+Two points are at least as far apart as their shadows on the line between their parts' centres. That
+rules out most pairs of parts, and in the others all but the sides that face each other.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpu_sfinch.core.metric import Points, squared_distances
+from gpu_sfinch.core.validation import MAX_ROWS
+from gpu_sfinch.runtime.threads import run_chunks, single_threaded_blas
+from gpu_sfinch.search import tuning
+
+_TILE = 256  # points
+_CAST_VALUES = 1 << 17
+_ROUNDING, _UNDERFLOW = 1e-9, 1e-150  # of the longest vector in a sum; and in any case
+
+Link = tuple[float, int, int]  # its squared length, and its ends, the lower first
+
+
+@dataclass
+class _Blob:
+    rows: np.ndarray
+    center: np.ndarray
+
+    def offsets(self, points: Points, rows: np.ndarray) -> np.ndarray:
+        table = points.coordinates(rows)
+        table -= self.center
+        return table
+
+    def shadows(self, points: Points, toward: np.ndarray) -> np.ndarray:
+        """No less than each row's offset along some unit vectors."""
+        shadows = np.empty((len(self.rows), len(toward)))
+
+        def cast(start: int, stop: int) -> None:
+            tile = self.offsets(points, self.rows[start:stop])
+            rounding = np.vdot(tile, tile) ** 0.5 * _ROUNDING + _UNDERFLOW
+            shadows[start:stop] = tile @ toward.T + rounding
+
+        run_chunks(cast, len(self.rows), 1 + _CAST_VALUES // points.width)
+        return shadows
+
+    def lines_to(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Vectors of length 1 or less, and no more than how far the centres are along them."""
+        steps = centers - self.center
+        toward = steps / (np.linalg.norm(steps, axis=1, keepdims=True) + _UNDERFLOW)
+        return toward, np.einsum("ij,ij->i", toward, steps) * (1 - _ROUNDING)
+
+
+def spanning_links(points: Points, parts: np.ndarray) -> list[Link] | None:
+    """Edges between the parts, with a minimum spanning tree's among them.
+
+    None, unless most parts are well apart.
+    """
+    members = np.split(np.argsort(parts, kind="stable"), np.bincount(parts).cumsum()[:-1])
+    blobs = [
+        _Blob(rows, points.coordinates(rows[:: 1 + len(rows) // _TILE]).mean(axis=0))
+        for rows in members
+    ]
+    centers = np.array([blob.center for blob in blobs])
+    spans, fronts = np.empty((2, len(blobs), len(blobs)))
+    with single_threaded_blas():
+        for at, blob in enumerate(blobs):
+            toward, spans[at] = blob.lines_to(centers)
+            fronts[at] = blob.shadows(points, toward).max(axis=0)
+        gaps = spans - fronts - fronts.T
+        is_crowded = (gaps < tuning.BLOB_GAP * spans)[np.triu_indices(len(blobs), 1)]
+        if is_crowded.mean() > tuning.CROWDED_BLOBS:
+            return None
+        return _links(points, blobs, np.maximum(gaps, 0) ** 2)
+
+
+def _links(points: Points, blobs: list[_Blob], floors: np.ndarray) -> list[Link]:
+    """No edge is needed that is longer than every step of some other way between its blobs."""
+    ceilings, links = np.full(floors.shape, np.inf), []
+    np.fill_diagonal(ceilings, 0)
+    pairs = np.triu_indices(len(blobs), 1)
+    for one, other in np.transpose(pairs)[np.argsort(floors[pairs])].tolist():
+        ceiling = ceilings[one, other]
+        if floors[one, other] <= ceiling and (
+            link := _shortest_link(points, blobs[one], blobs[other], ceiling)
+        ):
+            links.append(link)
+            by_link = np.maximum(np.maximum(ceilings[:, [one]], link[0]), ceilings[other])
+            np.minimum(ceilings, np.minimum(by_link, by_link.T), out=ceilings)
+    return links
+
+
+def _shortest_link(points: Points, one: _Blob, other: _Blob, ceiling: float) -> Link | None:
+    (toward,), (span,) = one.lines_to(other.center[np.newaxis])
+    sides = []
+    for blob, direction in ((one, toward), (other, -toward)):
+        shadows = blob.shadows(points, direction[np.newaxis])[:, 0]
+        order = np.argsort(-shadows)
+        sides.append((blob.rows[order], shadows[order]))
+    (rows, fronts), (others, other_fronts) = sides
+    links = [nothing := (ceiling, MAX_ROWS, MAX_ROWS)]
+
+    def search(start: int, stop: int) -> None:
+        own = None
+        for first in range(0, len(others), _TILE):
+            best = min(links)[0]
+            if max(span - fronts[start] - other_fronts[first], 0) ** 2 > best:
+                break
+            own = one.offsets(points, rows[start:stop]) if own is None else own
+            theirs = others[first : first + _TILE]
+            here, there = _nearest_pairs(own, one.offsets(points, theirs), best)
+            if len(here):
+                lows, highs = np.sort([rows[start + here], theirs[there]], axis=0)
+                squared = squared_distances(points, lows, highs)
+                at = np.lexsort((highs, lows, squared))[0]
+                links.append((float(squared[at]), int(lows[at]), int(highs[at])))
+
+    run_chunks(search, len(rows), _TILE)
+    return None if min(links) is nothing else min(links)
+
+
+def _nearest_pairs(one: np.ndarray, other: np.ndarray, best: float) -> tuple[np.ndarray, ...]:
+    """All that may be the nearest, and no farther than ``best``."""
+    norms, other_norms = (np.einsum("ij,ij->i", table, table) for table in (one, other))
+    squared = -2 * one @ other.T
+    squared += other_norms
+    rounding = 2 * _ROUNDING * (norms.max() + other_norms.max()) + _UNDERFLOW**2
+    least = squared.min(axis=1) + norms
+    limit = min(best, least.min() + rounding) + rounding
+    rows = np.flatnonzero(least <= limit)
+    here, there = np.nonzero(squared[rows] + norms[rows, np.newaxis] <= limit)
+    return rows[here], there

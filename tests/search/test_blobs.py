@@ -1,0 +1,52 @@
+"""Spanning trees between far parts, against Prim's rule on all pairs."""
+
+import numpy as np
+import pytest
+
+from gpu_sfinch.core.validation import as_points
+from gpu_sfinch.search import blobs, joining, tuning
+from gpu_sfinch.search.device import Device
+from tests import oracle
+
+
+def by_prim(X, parts, metric):
+    points = oracle.points_of(X, np.ones(len(X)), metric)
+    squared, is_in, links = oracle.distances(points, points), parts == 0, set()
+    while not is_in.all():
+        across = np.where(is_in[:, None] != is_in, squared, np.inf)
+        low, high = divmod(int(across.argmin()), len(X))
+        links.add((squared[low, high], low, high))
+        is_in |= np.isin(parts, parts[[low, high]])
+    return links
+
+
+def far_blobs(kind, seed):
+    rng = np.random.default_rng(seed)
+    parts = rng.permutation(np.r_[np.arange(360) % 6, 6, 6, 7]).astype(np.int32)
+    if kind == "tied":  # cubes on a lattice
+        return 9.0 * np.eye(8)[parts] + rng.integers(2, size=(len(parts), 8)), parts
+    X = rng.normal(size=(8, 12))[parts] + rng.normal(0, 0.1, (len(parts), 12))
+    if kind == "in line":  # the shadows are as long as the links, so only the margin keeps those
+        return (5.0 * parts + rng.integers(3, size=len(parts)) / 3)[:, None] * X[0] + X[1], parts
+    return {"plain": X, "offset": X + 1e9, "tiny": X * 1e-90, "huge": X * 1e90}[kind], parts
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("kind", "metric"),
+    [(kind, "euclidean") for kind in ("plain", "tied", "in line", "offset", "tiny", "huge")]
+    + [("plain", "cosine")],
+)
+def test_the_tree_is_the_least(monkeypatch, kind, metric, seed):
+    monkeypatch.setattr(blobs, "_TILE", 7)
+    monkeypatch.setattr(tuning, "SMALL_PART", 10)
+    X, parts = far_blobs(kind, seed)
+    points, expected = as_points(X, metric == "cosine"), by_prim(X, parts, metric)
+    assert set(blobs.spanning_links(points, parts)) >= expected
+    starts, ends, squared = joining.spanning_edges(points, parts, Device("cpu"))
+    assert set(zip(squared, *np.sort([starts, ends], axis=0), strict=True)) == expected
+
+
+def test_parts_that_overlap_are_left_to_the_index():
+    X, _ = far_blobs("plain", 0)
+    assert blobs.spanning_links(as_points(X, False), np.arange(len(X)) % 3) is None
