@@ -79,14 +79,14 @@ def _tidy(state: Agglomeration, one: int) -> None:
             if other == one:
                 continue
             if met[other] != NONE:
-                add_link(state.is_single, strengths, met[other], strengths, np.int64(arc))
+                add_link(state.is_single, strengths, met[other], strengths, int(arc))
                 continue
             while end == state.starts[filled + 1]:
-                state.stops[filled], filled = end, np.int64(state.nexts[filled])
+                state.stops[filled], filled = end, int(state.nexts[filled])
                 end = state.starts[filled]
             targets[np.uint64(end)], strengths[np.uint64(end)] = other, strengths[arc]
             met[other], end = end, end + 1
-        run = np.int64(state.nexts[run])
+        run = int(state.nexts[run])
     state.stops[filled], state.nexts[filled], state.lasts[one] = end, NONE, filled
 
 
@@ -103,6 +103,6 @@ def _nearest(state: Agglomeration, one: int) -> tuple[float, float, int]:
             exponent, fraction = conductance(state.is_single, state.strengths, arc, n_pairs)
             if (exponent, fraction, -other) > best and state.ages[other] < state.ages[one]:
                 best = exponent, fraction, -other
-        run = np.int64(state.nexts[run])
+        run = int(state.nexts[run])
     state.leaving = leaving
     return best[0], best[1], -best[2]

@@ -47,7 +47,7 @@ def _average(
         for arc in range(np.uint64(graph.offsets[vertex]), np.uint64(graph.offsets[vertex + 1])):
             other, weight = held[np.uint32(targets[arc])], weights[arc]
             total += weight
-            coming = np.uint64(min(np.int64(arc) + _AHEAD, len(targets) - 1))
+            coming = min(arc + np.uint64(_AHEAD), np.uint64(len(targets) - 1))
             prefetch(held[np.uint32(targets[coming])], 0)
             for place in range(_KEPT):
                 group = met[np.uint64(n_met)] = np.uint32(other[place])

@@ -60,14 +60,15 @@ def highest(keys: Int32s, count: int, out: Int32s) -> int:
         low, high = (middle, high) if n_above >= count else (low, middle - 1)
         if count <= n_above <= count + count // 8 + 1:
             break
-    n_found = np.uint64(0)
+    n_found = 0
     for at in range(0, len(keys), STEP):
         lanes = simd.at_most(low, simd.load(keys, at, STEP))
         while lanes:
-            keys[n_found], lanes = keys[np.uint64(at + lowest_bit(lanes))], lanes & lanes - 1
-            n_found += np.uint64(1)
-    _sort(keys, np.int64(n_found), out)
-    return min(count, np.int64(n_found))
+            keys[np.uint64(n_found)] = keys[np.uint64(at + lowest_bit(lanes))]
+            lanes &= lanes - 1
+            n_found += 1
+    _sort(keys, n_found, out)
+    return min(count, n_found)
 
 
 @inlined
