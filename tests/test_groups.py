@@ -40,12 +40,11 @@ def test_shapes_come_out_whole(shape):
     assert_finds(X @ np.linalg.qr(np.random.default_rng(0).normal(size=(30, 2)))[0].T, classes)
 
 
-def test_a_hole_in_a_thin_arm_does_not_break_it(monkeypatch):
-    """Six of the twelve come out whole without the rule for tips."""
-    monkeypatch.setattr("bench.shapes.ROWS", 600)
-    samples = map(SHAPES["spirals"], range(1, 13))
-    scores = [adjusted_rand_score(classes, gs.groups(X).labels) for X, classes in samples]
-    assert scores.count(1) >= 10
+@pytest.mark.parametrize("n", [600, 1000, 1500])
+def test_a_hole_in_a_thin_arm_does_not_break_it(monkeypatch, n):
+    monkeypatch.setattr("bench.shapes.ROWS", n)
+    for X, classes in map(SHAPES["spirals"], range(103, 117)):
+        assert adjusted_rand_score(classes, gs.groups(X).labels) == 1
 
 
 def test_small_samples_of_shapes():

@@ -1,7 +1,6 @@
 """Put back together what is one body of rows, which a graph can be cut through anywhere."""
 
 import math
-from functools import partial
 
 import numpy as np
 
@@ -19,7 +18,7 @@ _SURELY_FEW = 2.3  # as an estimate, which falls short in small tables
 _DIP, _STEP = 0.35, 1.2
 # Chance leaves long holes in a curve. So below this dimension, a gap between two tips, behind which
 # the rows lie at this cosine, may be so many times as wide.
-_CURVE, _STRAIGHT, _HOLE = 1.7, 0.8, 2
+_CURVE, _STRAIGHT, _HOLE = 1.9, 0.7, 1.5
 _STEADY_RANK = 6  # the distances to nearer neighbours vary too much by chance
 _CORE = 0.25  # of an island's vertices: its densest
 # Cuts through one Gaussian exceed these; those between the classes of real data seldom do.
@@ -87,36 +86,46 @@ def _joined_by_density(
     steps = steps[np.argsort(pairs[steps])][pairs[edges]]  # each border's shortest edge
     longest = _STEP * (2.5 if hoods.most_dimensions == 1 else 1)  # a line has no way round a hole
     gaps = np.maximum(borders[edges] * _DIP ** (1 / dimension), lengths[steps] / longest)
-    if rows is not None and dimension < _CURVE and hoods.most_dimensions > 1:
-        is_tip = partial(_is_tip, hoods, labels, rows)
-        gaps[is_tip(ones[steps], others[steps]) & is_tip(others[steps], ones[steps])] /= _HOLE
+    is_curve = dimension < _CURVE and hoods.most_dimensions > 1
+    if is_curve and rows is not None:
+        gaps[_straightness(hoods, labels, rows, ones[steps], others[steps]) > _STRAIGHT] /= _HOLE
     edges, gaps = edges[order := np.argsort(gaps, kind="stable")], gaps[order]
-    roots = _join(lows[edges], highs[edges], gaps, usual)
+    roots = _join(lows[edges], highs[edges], gaps, usual, np.bincount(labels), is_curve)
     return np.unique(roots, return_inverse=True)[1][labels]
 
 
-def _is_tip(
-    hoods: Neighborhoods, labels: np.ndarray, rows: Points, vertices: np.ndarray, across: np.ndarray
+def _straightness(
+    hoods: Neighborhoods, labels: np.ndarray, rows: Points, ones: np.ndarray, others: np.ndarray
 ) -> np.ndarray:
-    """Whether a vertex's neighbours in its group lie straight behind it, seen from another."""
+    """The mean cosine at which the ends of a step have their own group's neighbours behind them."""
+    vertices, across = np.r_[ones, others], np.r_[others, ones]
     near, row_of = hoods.near[vertices], hoods.first_rows
     at, ranks = np.nonzero((near != NONE) & (labels[near] == labels[vertices, None]))
     back = hoods.lengths[vertices[at], ranks]
     step = np.sqrt(squared_distances(rows, row_of[vertices], row_of[across]))[at]
     spans = squared_distances(rows, row_of[near[at, ranks]], row_of[across[at]])
-    behind = spans - back**2 - step**2  # the law of cosines
-    return np.bincount(at, behind - 2 * _STRAIGHT * back * step, len(vertices)) > 0
+    behind, most = (  # the law of cosines
+        np.bincount(at % len(ones), terms, len(ones))
+        for terms in (spans - back**2 - step**2, 2 * back * step)
+    )
+    return behind / (most + 1e-300)
 
 
 @allocating_entry
-def _join(ones: Int64s, others: Int64s, borders: Floats, usual: Floats) -> np.ndarray:
-    """A joined group is as dense as its densest part."""
+def _join(
+    ones: Int64s, others: Int64s, borders: Floats, usual: Floats, sizes: Int64s, is_curve: bool
+) -> np.ndarray:
+    """A joined group is as dense as its densest part. On a curve, where chance makes some part
+    of a long one far denser, it is as dense as their mean.
+    """
     roots = np.arange(len(usual)).astype(np.int32)
     for at in range(len(borders)):
         one, other = root_of(roots, ones[at]), root_of(roots, others[at])
         if one != other and borders[at] <= max(usual[one], usual[other]):
-            roots[max(one, other)] = min(one, other)
-            usual[min(one, other)] = min(usual[one], usual[other])
+            low, size = min(one, other), sizes[one] + sizes[other]
+            mean = (usual[one] * sizes[one] + usual[other] * sizes[other]) / size
+            usual[low], sizes[low] = mean if is_curve else min(usual[one], usual[other]), size
+            roots[max(one, other)] = low
     for group in range(len(roots)):
         roots[group] = roots[roots[group]]
     return roots
