@@ -36,9 +36,9 @@ def _average(
 ) -> None:
     """A vertex holds `_KEPT` groups, and then its shares in them. With no edge it keeps its group.
 
-    An unused place has a share of 0 in a spare group of its own, so that the sums need no branch.
+    An unused place has a share of 0 in a spare group of its own, so that all places are added alike.
     """
-    met, sums = np.empty(n_groups + 1, np.uint32), np.zeros(n_groups + _KEPT, np.int64)
+    met, sums = np.empty(n_groups, np.uint32), np.zeros(n_groups + _KEPT, np.int64)
     sums[n_groups:] = 1
     targets, weights = graph.targets, graph.weights
     for vertex in range(start, stop):
@@ -50,8 +50,9 @@ def _average(
             coming = min(arc + np.uint64(_AHEAD), np.uint64(len(targets) - 1))
             prefetch(held[np.uint32(targets[coming])], 0)
             for place in range(_KEPT):
-                group = met[np.uint64(n_met)] = np.uint32(other[place])
-                n_met += sums[group] == 0
+                group = np.uint32(other[place])
+                if sums[group] == 0:
+                    met[n_met], n_met = group, n_met + 1
                 sums[group] += np.int64(weight) * other[_KEPT + place]
         for place in range(_KEPT):
             top, share = met[0], 0

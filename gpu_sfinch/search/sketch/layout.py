@@ -42,6 +42,7 @@ LANES = 16  # int32s in the SIMD steps that are not over panels
 BOX_WIDTH = 16
 ENCODED_ROWS = 32  # rows that share one pass over the axes
 SURVIVORS_A_BATCH = 48
+MOST_SURVIVORS = SURVIVORS_A_BATCH + PANEL
 UNREACHED = -1
 EVERYTHING = 2**31 - 1
 
@@ -120,8 +121,8 @@ class Workspace(Struct):
         self.marks = np.zeros(n_items, _MARK)
         self.reverse_floors, self.scores, self.chosen = aligned_zeros((3, MET), np.int32)
         self.counts, self.depth = np.zeros(N_PURPOSES, np.int64), n_stages / 2
-        self.survivors = np.zeros((SURVIVORS_A_BATCH + PANEL, 2), np.int32)
-        self.passed = np.zeros((2 * len(self.survivors), 3), np.int32)
+        self.survivors = np.zeros((MOST_SURVIVORS, 2), np.int32)
+        self.passed = np.zeros((2 * MOST_SURVIVORS, 3), np.int32)
 
 
 def fine_table(basis: Basis, rows: int) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from gpu_sfinch.core.metric import prefetch_point
 from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.dots import dot_pairs, pair_differences
-from gpu_sfinch.runtime.intrinsics import bit_count, lowest_bit, prefetch
+from gpu_sfinch.runtime.intrinsics import bit_count, lowest_bit, prefetch, stack_array
 from gpu_sfinch.runtime.jit import compiled, generic, inlined
 from gpu_sfinch.runtime.types import Int32s, Int32Table
 from gpu_sfinch.search.sketch.basis import PANEL
@@ -15,6 +15,7 @@ from gpu_sfinch.search.sketch.encode import limit_for
 from gpu_sfinch.search.sketch.highest import LEAST_KEY, STEP, highest, keyed, place_of
 from gpu_sfinch.search.sketch.layout import (
     LANES,
+    MOST_SURVIVORS,
     SURVIVORS_A_BATCH,
     TILE,
     PanelInts,
@@ -74,15 +75,12 @@ def _make_room(sketch: Sketch, work: Workspace, askers: Space) -> None:
 def _check_survivors(sketch: Sketch, work: Workspace, askers: Space) -> None:
     space, survivors, passed = sketch.space, work.survivors, work.passed
     asked, fine = sketch.fine_pairs if work.are_own else work.fine_pairs, sketch.fine_pairs
-    places, limits, reverses, reaches = work.places, work.limits, work.reverse, sketch.reaches
-    end = np.uint64(work.n_passed)
+    places, bounds = work.places, stack_array(MOST_SURVIVORS, np.int32)
     for at in range(np.uint64(work.n_survivors)):  # with no branch, so that their loads overlap
         row, position = np.uint32(survivors[at, 0]), np.uint32(survivors[at, 1])
-        bound = _fine_distance(asked[np.uint32(places[row])], fine[position])
-        passed[end, 0], passed[end, 1], passed[end, 2] = row, position, bound
-        end += np.uint64(bound <= max(limits[row], reaches[position] | ~reverses[row]))
-    for at in range(np.uint64(work.n_passed), end):
-        row, position, bound = passed[at, 0], passed[at, 1], passed[at, 2]
+        bounds[at] = _fine_distance(asked[np.uint32(places[row])], fine[position])
+    for at in range(np.uint64(work.n_survivors)):
+        row, position, bound = np.uint32(survivors[at, 0]), np.uint32(survivors[at, 1]), bounds[at]
         forward, reverse = _wanted_ways(sketch, work, row, position, bound)
         if not (forward | reverse) or (work.are_own and position == places[row]):
             continue
