@@ -105,6 +105,9 @@ class SketchIndex:
         if 2 * np.count_nonzero(is_known := distances < np.inf) > len(fine):
             reaches = np.sqrt(np.where(is_known, distances, np.median(distances)))
             leading[:, -1] = np.minimum(reaches * self.basis.scale, RADIUS) * tuning.REACH_WEIGHT
+        else:  # the farther out a node is, the farther its neighbour, above all in a heavy tail
+            offsets = np.einsum("ij,ij->i", leading, leading)
+            leading[:, -1] = np.sqrt(offsets) * tuning.REACH_WEIGHT
         return kd_order(leading, PANEL)
 
     def salvage(self) -> Salvage:
