@@ -97,8 +97,9 @@ class Trial:
         self._bounds[True] = self._shortened(projected, norms, sizes)
         center, scale = self._unprojected.center, self._unprojected.scale
         byte_scale = _byte_scale(projected, norms)
+        is_crowded = self._meets_near and self._k > 1  # then even the last bytes repay their room
         for fine in {min(size, widest) for size in FINE_WIDTHS}:
-            briefs = [size for size in COARSE_WIDTHS if size < fine + self._meets_near]
+            briefs = [size for size in COARSE_WIDTHS if size < fine + is_crowded]
             self._candidates += [
                 Basis(
                     center, scale, axes[:, : fine - 1], fine, coarse + coarse % 2, brief, byte_scale
