@@ -103,9 +103,10 @@ def hash_point(table: PointSet, slot: int) -> None:
     """Note a slot's hash, which the other functions need."""
     salts, total = simd.load(_SALTS, 0, CHUNK), simd.splat(np.int64(0), CHUNK)
     for column in range(0, table.points.width, CHUNK):
-        values = load_point(table.points, slot, column, CHUNK) + 0.0  # -0 is +0
-        total, salts = total + _mix(_mix(simd.bits(values) + salts)), salts + _ODD
-    table.hashes[slot] = simd.fold_sum(total) >> 32
+        salted = simd.bits(load_point(table.points, slot, column, CHUNK) + 0.0) ^ salts  # -0 is +0
+        total = total + salted + (salted & 0xFFFFFFFF) * (salted >> 32 & 0xFFFFFFFF)
+        salts = salts + _ODD
+    table.hashes[slot] = _mix(_mix(simd.fold_sum(total))) >> 32
 
 
 @inlined
