@@ -105,7 +105,7 @@ def hash_point(table: PointSet, slot: int) -> None:
     for column in range(0, table.points.width, CHUNK):
         salted = simd.bits(load_point(table.points, slot, column, CHUNK) + 0.0) ^ salts  # -0 is +0
         total = total + salted + (salted & 0xFFFFFFFF) * (salted >> 32 & 0xFFFFFFFF)
-        salts = salts + _ODD
+        salts = (salts ^ (salts >> 29 & 0x7FFFFFFFF)) + _ODD  # even steps would cancel in sums
     table.hashes[slot] = _mix(_mix(simd.fold_sum(total))) >> 32
 
 
