@@ -36,7 +36,7 @@ def _average(
 ) -> None:
     """A vertex holds `_KEPT` groups, and then its shares in them. With no edge it keeps its group.
 
-    An unused place has a share of 0 in a spare group of its own, so that all places are added alike.
+    An unused place has a share of 0 in a spare group of its own, so all places are added alike.
     """
     met, sums = np.empty(n_groups, np.uint32), np.zeros(n_groups + _KEPT, np.int64)
     sums[n_groups:] = 1
