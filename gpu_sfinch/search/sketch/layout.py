@@ -41,8 +41,7 @@ COPIED = 8  # words of a row, in one step
 LANES = 16  # int32s in the SIMD steps that are not over panels
 BOX_WIDTH = 16
 ENCODED_ROWS = 32  # rows that share one pass over the axes
-SURVIVORS_A_BATCH = 48
-MOST_SURVIVORS = SURVIVORS_A_BATCH + PANEL
+MOST_SURVIVORS = 64  # in a batch: one for each bit of a word
 UNREACHED = -1
 EVERYTHING = 2**31 - 1
 
@@ -94,7 +93,7 @@ class Workspace(Struct):
     lanes: Int64s  # and what
     scores: Int32s
     chosen: Int32s
-    survivors: Int32Table  # a query's row and a position
+    survivors: Int64s  # a position and a query's row
     n_survivors: int
     passed: Int32Table  # those that their fine distance left, and that distance
     n_passed: int
@@ -121,7 +120,7 @@ class Workspace(Struct):
         self.marks = np.zeros(n_items, _MARK)
         self.reverse_floors, self.scores, self.chosen = aligned_zeros((3, MET), np.int32)
         self.counts, self.depth = np.zeros(N_PURPOSES, np.int64), n_stages / 2
-        self.survivors = np.zeros((MOST_SURVIVORS, 2), np.int32)
+        self.survivors = np.zeros(MOST_SURVIVORS, np.int64)
         self.passed = np.zeros((2 * MOST_SURVIVORS, 3), np.int32)
 
 

@@ -16,7 +16,6 @@ from gpu_sfinch.search.sketch.highest import LEAST_KEY, STEP, highest, keyed, pl
 from gpu_sfinch.search.sketch.layout import (
     LANES,
     MOST_SURVIVORS,
-    SURVIVORS_A_BATCH,
     TILE,
     PanelInts,
     Sketch,
@@ -49,6 +48,11 @@ def _fine_distance(one: Int32s, other: Int32s) -> int:
 
 
 @generic
+def _position_and_row(survivor: Any) -> tuple[Any, Any]:
+    return np.uint32(survivor // TILE), np.uint32(survivor % TILE)
+
+
+@generic
 def _wanted_ways(
     sketch: Sketch, work: Workspace, row: Any, position: Any, bound: int
 ) -> tuple[bool, bool]:
@@ -73,14 +77,19 @@ def _make_room(sketch: Sketch, work: Workspace, askers: Space) -> None:
 
 @compiled
 def _check_survivors(sketch: Sketch, work: Workspace, askers: Space) -> None:
-    space, survivors, passed = sketch.space, work.survivors, work.passed
+    space, survivors, passed, places = sketch.space, work.survivors, work.passed, work.places
     asked, fine = sketch.fine_pairs if work.are_own else work.fine_pairs, sketch.fine_pairs
-    places, bounds = work.places, stack_array(MOST_SURVIVORS, np.int32)
-    for at in range(np.uint64(work.n_survivors)):  # with no branch, so that their loads overlap
-        row, position = np.uint32(survivors[at, 0]), np.uint32(survivors[at, 1])
-        bounds[at] = _fine_distance(asked[np.uint32(places[row])], fine[position])
-    for at in range(np.uint64(work.n_survivors)):
-        row, position, bound = np.uint32(survivors[at, 0]), np.uint32(survivors[at, 1]), bounds[at]
+    limits, reverses, reaches = work.limits, work.reverse, sketch.reaches
+    bounds, near = stack_array(MOST_SURVIVORS, np.int32), 0
+    for at in range(work.n_survivors):  # with no branch, so that their loads overlap
+        position, row = _position_and_row(survivors[np.uint64(at)])
+        bound = bounds[np.uint64(at)] = _fine_distance(
+            asked[np.uint32(places[row])], fine[position]
+        )
+        near |= int(bound <= max(limits[row], reaches[position] | ~reverses[row])) << at
+    while near:
+        at, near = lowest_bit(near), near & near - 1
+        (position, row), bound = _position_and_row(survivors[at]), bounds[at]
         forward, reverse = _wanted_ways(sketch, work, row, position, bound)
         if not (forward | reverse) or (work.are_own and position == places[row]):
             continue
@@ -125,15 +134,19 @@ def _measure_passed(sketch: Sketch, work: Workspace, askers: Space, count: int) 
 
 
 @inlined
-def _list_survivor(sketch: Sketch, work: Workspace, row: int, position: int) -> None:
-    """They are settled in batches, so that their fine sketches load side by side."""
-    at, n_words = np.uint64(work.n_survivors), sketch.fine_pairs.shape[1]
-    work.survivors[at, 0], work.survivors[at, 1] = row, position
+def _prefetch_fine(sketch: Sketch, position: int) -> None:
+    n_words = sketch.fine_pairs.shape[1]
+    for word in range(position * n_words, (position + 1) * n_words, LANES):
+        prefetch(sketch.fine_pairs, word)
+
+
+@inlined
+def _list_survivor(sketch: Sketch, work: Workspace, askers: Space, row: int, position: int) -> None:
+    """They are checked in batches, so that their fine sketches load side by side."""
+    work.survivors[np.uint64(work.n_survivors)] = position * TILE + row
     work.n_survivors += 1
-    for word in range(0, n_words, LANES):
-        prefetch(sketch.fine_pairs, position * n_words + word)
-    for word in range(0, n_words * work.is_visiting, LANES):
-        prefetch(sketch.fine_pairs, work.places[row] * n_words + word)
+    if work.n_survivors == MOST_SURVIVORS:
+        _make_room(sketch, work, askers)
 
 
 @generic
@@ -323,15 +336,26 @@ def meet(
     drift = min((later / (n_pairs * sketch.stages[int(work.depth)].allowance) - 1) / _SETTLING, 1.0)
     depth = work.depth + drift * min(1.0, len(rows) / 16)
     work.depth = min(max(depth, 0.0), len(sketch.stages) - 0.001)
-    for item in range(n_items):
-        panel, row, lanes = work.items[item] // TILE, work.items[item] % TILE, work.lanes[item]
+    _list_survivors(sketch, work, askers, n_items)
+
+
+@compiled
+def _list_survivors(sketch: Sketch, work: Workspace, askers: Space, n_items: int) -> None:
+    items, all_lanes, current, fetched = work.items, work.lanes, NONE, 0
+    for at in range(np.uint64(n_items)):
+        panel, row, lanes = items[at] // TILE, items[at] % TILE, all_lanes[at]
+        if work.is_visiting:
+            _prefetch_fine(sketch, work.places[row])
         if work.skips_earlier:
             lanes &= -1 << min(max(work.places[row] + 1 - panel * PANEL, 0), PANEL)
+        fetched, current = fetched * (panel == current), panel
+        new, fetched = lanes & ~fetched, fetched | lanes
+        while new:
+            _prefetch_fine(sketch, panel * PANEL + lowest_bit(new))
+            new &= new - 1
         while lanes:
-            _list_survivor(sketch, work, row, panel * PANEL + lowest_bit(lanes))
+            _list_survivor(sketch, work, askers, row, panel * PANEL + lowest_bit(lanes))
             lanes &= lanes - 1
-        if work.n_survivors >= SURVIVORS_A_BATCH:
-            _make_room(sketch, work, askers)
 
 
 @compiled
@@ -354,6 +378,5 @@ def meet_likeliest(
             keys = simd.select(wanted, keyed(scores, start), np.int32(LEAST_KEY))
         simd.store(work.scores, start, keys)
     for key in work.chosen[: highest(work.scores[:size], count, work.chosen)]:
-        _list_survivor(sketch, work, row, base + place_of(key))
-        if work.n_survivors >= SURVIVORS_A_BATCH:
-            _make_room(sketch, work, askers)
+        _prefetch_fine(sketch, base + place_of(key))
+        _list_survivor(sketch, work, askers, row, base + place_of(key))
