@@ -137,12 +137,30 @@ def gpu_through(name: str, make: Callable[[int, int], Any], config: Config) -> I
     yield Result(work, seconds, f"the same with {name}'s neighbours", peer_seconds, None, figures)
 
 
+def joining(config: Config) -> Iterator[Result]:
+    """Generated blobs, whose neighbour graph falls apart."""
+    n = config.size(100_000, 10_000)
+    for name, X in (
+        ("50 drifting blobs", data.drifting(n, 64)),
+        ("20 blobs", data.clustered(n, 384, 20)),
+        ("500 blobs", data.clustered(n, 64, 500)),
+    ):
+        geodesic.cluster(X[::20], device=config.device)
+        seconds, searching = side_by_side(
+            partial(geodesic.cluster, X, device=config.device),
+            partial(gs.nearest_neighbors, X, 10, device=config.device),
+        )
+        work = f"geodesic.cluster, {name}, {n:,} x {X.shape[1]}"
+        yield Result(work, seconds, "its neighbour search", searching, 0.5)
+
+
 MEASUREMENTS = [
     partial(best_levels, "MNIST", "euclidean"),
     partial(best_levels, "pendigits", "euclidean"),
     partial(best_levels, "banking77", "cosine"),
     shapes,
     mnist,
+    joining,
     partial(neighbor_pairs, 5000, 2),
     complete_pairs,
 ]
