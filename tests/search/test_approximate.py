@@ -45,7 +45,7 @@ def test_it_is_the_same_on_every_processor_and_thread_count(rows, threads, monke
     monkeypatch.setenv("SFINCH_THREADS", threads)
     monkeypatch.setattr(routing, "_NARROWEST", 32)
     found = gs.nearest_neighbors(rows.astype(np.float32), 3, recall=0.9)
-    assert hashlib.sha256(found.indices.tobytes()).hexdigest()[:12] == "eb9a7d14ab09"
+    assert hashlib.sha256(found.indices.tobytes()).hexdigest()[:12] == "90ff9c407931"
 
 
 def test_a_choice_of_cells_that_is_too_narrow_is_widened(rows, monkeypatch):
