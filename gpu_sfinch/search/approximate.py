@@ -1,9 +1,9 @@
 """Neighbours from the nearest cells only: as many as an exact check on a sample calls for."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -83,12 +83,12 @@ class Approximate:
         ends = np.column_stack([checked, np.searchsorted(slots, truth)])
         involved, places = np.unique(ends, return_inverse=True)
         sample = _Sample(codes_of(points, slots, involved), homes, needs, involved, places)
-        effort = sample.effort_for(self._wanted, cells)
-        if effort is None and cells.widen():
-            effort, routes = sample.effort_for(self._wanted, cells), routes[:, :0]
-        if effort is None:
+        plan = sample.plan_for(self._wanted, cells)
+        if plan is None and cells.widen():
+            plan, routes = sample.plan_for(self._wanted, cells), routes[:, :0]
+        if plan is None:
             return None
-        counts = _counts(needs, effort, _most_visits(effort, k, cells))
+        counts = plan.counts(needs)
         del needs, leads, sample
         if (most := int(counts.max())) > routes.shape[1]:
             del routes
@@ -116,14 +116,26 @@ def _needs(distances: np.ndarray, leads: np.ndarray) -> np.ndarray:
     return (np.clip(doubts, *np.multiply(_NEEDS, usual)) / usual).astype(np.float32)
 
 
-def _most_visits(effort: float, k: int, cells: Cells) -> int:
-    listed = _FIRST_CELLS[k > 1]
-    return min(listed if effort <= listed else int(2 * effort), cells.most_visited)
+class _Plan(NamedTuple):
+    """How many cells are visited by the median node, and at most."""
+
+    effort: float
+    most: int
+
+    def counts(self, needs: np.ndarray) -> np.ndarray:
+        return np.minimum(np.ceil(needs * self.effort), self.most).astype(np.int32)
 
 
-def _counts(needs: np.ndarray, effort: float, most: int) -> np.ndarray:
-    """How many cells each node visits. The median one visits ``effort``."""
-    return np.minimum(np.ceil(needs * effort), most).astype(np.int32)
+def _plans(listed: int, most: int) -> Iterator[_Plan]:
+    """From the least work up. Those that keep to the cells already listed come first."""
+    effort = 1.0
+    while effort <= 2 * min(listed, most):
+        yield _Plan(effort, min(listed, most))
+        effort *= _EFFORT_STEP
+    effort = listed / 2
+    while effort <= most and listed < most:
+        yield _Plan(effort, min(int(2 * effort), most))
+        effort *= _EFFORT_STEP
 
 
 @dataclass
@@ -136,8 +148,8 @@ class _Sample:
     involved: np.ndarray
     places: np.ndarray  # in `involved`: a row for each node, and after it its neighbours
 
-    def effort_for(self, recall: float, cells: Cells) -> float | None:
-        """The least for which `_counts` gives that recall; None if it is too much.
+    def plan_for(self, recall: float, cells: Cells) -> _Plan | None:
+        """The first that gives that recall; None if all are too much work.
 
         A true neighbour is found if either node visits the other's home, so no search is needed.
         """
@@ -146,22 +158,21 @@ class _Sample:
         homes, needs = self.homes[involved], self.needs[involved]
         sizes = np.bincount(self.homes, minlength=len(cells.centers))
         ends, wanted = np.stack([own, others]), np.stack([homes[others], homes[own]])
-        effort, routes = 1.0, np.empty((0, 0))
-        while effort <= cells.most_visited:
-            if (most := _most_visits(effort, own.shape[1], cells)) > routes.shape[1]:
-                listed = 4 * most if routes.size else most
+        routes = np.empty((0, 0))
+        for plan in _plans(_FIRST_CELLS[own.shape[1] > 1], cells.most_visited):
+            if plan.most > routes.shape[1]:
+                listed = 4 * plan.most if routes.size else plan.most
                 routes = cells.nearest(self.codes, np.arange(len(involved)), listed)
                 ranks = np.where(wanted == homes[ends], 0, MAX_ROWS)  # of the other end's cell
                 for rank in range(routes.shape[1]):
                     np.minimum(ranks, rank, out=ranks, where=routes[ends, rank] == wanted)
                 n_met = sizes[routes[own[:, 0]]].cumsum(axis=1)
-            counts = _counts(needs, effort, most)
+            counts = plan.counts(needs)
             met = np.take_along_axis(n_met, counts[own[:, :1]] - 1, axis=1)
             if met.mean() > _MOST_MET * len(self.homes):
                 break
             if _is_enough((ranks < counts[ends]).any(axis=0), recall):
-                return effort
-            effort *= _EFFORT_STEP
+                return plan
         return None
 
 
