@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -12,6 +14,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# A run in the background inherits an ignored Ctrl-C, and would pass that on to its commands.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

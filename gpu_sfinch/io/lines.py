@@ -24,6 +24,7 @@ _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 1000, 1 << 19
 _AHEAD = 8192  # lines read from a pipe before they are asked for
 _SAMPLE_PATIENCE = 0.05  # seconds; a pipe's first lines are usually written together
+_LONGEST_WAIT = 0.2  # seconds; a Ctrl-C that lands just before a wait is not heard until it ends
 _WRITER_PATIENCE = 1.0  # seconds; a file that has not grown for this long is taken as finished
 
 
@@ -187,9 +188,15 @@ class PipedLines(Lines):
         return self._queue.empty()
 
     def _received(self) -> Iterator[str]:
-        for line in iter(self._queue.get, ""):
+        while True:
+            try:
+                line = self._queue.get(timeout=_LONGEST_WAIT)
+            except queue.Empty:
+                continue
             if isinstance(line, Exception):
                 raise line
+            if not line:
+                return
             yield line
 
     def _read(self, file: io.BufferedReader, options: Options) -> None:

@@ -1,6 +1,8 @@
 import contextlib
 import os
 import select
+import signal
+import time
 
 import numpy as np
 import pytest
@@ -101,3 +103,16 @@ def test_after_compile_no_feature_compiles(spawn, tmp_path):
     ):
         process = spawn(line, forbid)
         assert process.communicate()[0] and process.returncode == 0
+
+
+def test_ctrl_c_that_wakes_no_one_still_ends_the_wait_for_a_quiet_pipe(spawn):
+    """A signal that lands on another thread is like one that lands just before the wait."""
+    bystander = "threading.Thread(target=threading.Event().wait, daemon=True).start()"
+    deaf = "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])"
+    process = spawn("stream --state s", f"import signal, threading; {bystander}; {deaf}")
+    process.stdin.write("1,2\n")
+    process.stdin.flush()
+    process.stdout.readline()
+    time.sleep(0.3)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(timeout=20) == 130
