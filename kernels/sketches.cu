@@ -40,6 +40,18 @@ struct Margins {
 struct Side {
   const float* norms;
   Bounds* bounds;
+  const int* rows;  // if the sketches were gathered: the place of each in those arrays, or NONE
+
+  __device__ float2 gathered_bounds(int at) const {
+    float none = infinity();
+    return rows[at] == NONE ? float2{none, none} : __ldcg((const float2*)bounds + rows[at]);
+  }
+
+  template <bool IS_GATHERED> __device__ float4 lanes_bounds(int first) const {
+    if (!IS_GATHERED) return __ldcg((const float4*)(bounds + first) + lane());
+    float2 one = gathered_bounds(first + 2 * lane()), other = gathered_bounds(first + 2 * lane() + 1);
+    return {one.x, one.y, other.x, other.y};
+  }
 };
 
 // In a mutual search query i is node i, and both sides are the same arrays.
@@ -75,7 +87,7 @@ struct __align__(16) Scratch {
 };
 
 // One warp's part in the filter.
-struct Sieve {
+template <bool IS_GATHERED> struct Sieve {
   Search search;
   Side nodes, queries;
   Margins margins;
@@ -91,8 +103,8 @@ struct Sieve {
   }
 
   __device__ void load_bounds() {
-    row_bounds = __ldcg((const float4*)(queries.bounds + first_query) + lane());
-    column_bounds = __ldcg((const float4*)(nodes.bounds + first_node) + lane());
+    row_bounds = queries.lanes_bounds<IS_GATHERED>(first_query);
+    column_bounds = nodes.lanes_bounds<IS_GATHERED>(first_node);
   }
 
   __device__ void share_bounds() {
@@ -188,6 +200,7 @@ struct Sieve {
     for (int first = 0; first < n_queued; first += WARP) {
       int count = min(WARP, n_queued - first);
       Pair pair = scratch.queue[first + min(lane(), count - 1)];
+      if (IS_GATHERED) pair.query = queries.rows[pair.query], pair.node = nodes.rows[pair.node];
       int query = pair.query, node = pair.node;
       bool is_real = lane() < count && node != search.queries[query].itself;
       double apart = measure(search.queries[query].row, node, count);
@@ -225,6 +238,23 @@ struct Sieve {
       share_bounds();
     }
   }
+
+  // By the block: meet its tile of queries with so many tiles of the tour. Each side ends where given.
+  __device__ __forceinline__ void sweep(Pipeline& pipeline, Tour tour, int n_turns, int queries_end, int nodes_end) {
+    first_query = blockIdx.x * TILE + first_row_of_warp();
+    if (lane() == 0) scratch.n_queued = 0;
+    for (int n_left = n_turns, n_queued = 0; n_left > 0; n_left--, tour.advance()) {
+      first_node = tour.tile * TILE + first_column_of_warp();
+      bool is_idle = first_query >= queries_end || first_node >= nodes_end;  // all its bounds are infinite
+      load_bounds();
+      Products sums = {};
+      bool must_settle = pipeline.multiply(sums, is_idle, n_queued >= DUE) | n_left == 1;
+      share_bounds();
+      unsigned rows = passing_rows(sums);
+      if (__any_sync(ALL_LANES, rows) || must_settle) n_queued = sift(sums, rows, must_settle);
+    }
+    await_copies<0>();
+  }
 };
 
 // A block for each tile of queries and share of the turns. On turn t it meets node tile t * stride,
@@ -233,26 +263,44 @@ extern "C" __global__ void __launch_bounds__(TILE_THREADS, 2)
 search_sketches(SEARCH_PARAMETERS, SKETCH_PARAMETERS, int first_turn, int n_turns, int stride, bool keeps_queries) {
   extern __shared__ uint4 staged[];
   __shared__ Scratch scratches[TILE_THREADS / WARP];
-  Sieve sieve{{SEARCH_ARGUMENTS}, {norms, bounds}, {query_norms, query_bounds}, {scale, steps},
-              any_reverse, is_mutual, scratches[threadIdx.x / WARP]};
-  sieve.first_query = blockIdx.x * TILE + first_row_of_warp();
-  if (lane() == 0) sieve.scratch.n_queued = 0;
-
+  Sieve<false> sieve{{SEARCH_ARGUMENTS}, {norms, bounds}, {query_norms, query_bounds}, {scale, steps},
+                     any_reverse, is_mutual, scratches[threadIdx.x / WARP]};
   int n_tiles = (n_nodes + TILE - 1) / TILE;
   int start = (long long)n_turns * blockIdx.y / gridDim.y, stop = n_turns * (blockIdx.y + 1LL) / gridDim.y;
   int first_tile = ((long long)(first_turn + start) * stride + (is_mutual ? blockIdx.x : 0)) % n_tiles;
   Tour tour{first_tile, stride, n_tiles};
   Pipeline pipeline(query_sketches, sketches, steps, staged, keeps_queries, tour);
+  sieve.sweep(pipeline, tour, stop - start, n_queries, n_nodes);
+}
 
-  for (int n_left = stop - start, n_queued = 0; n_left > 0; n_left--, tour.advance()) {
-    sieve.first_node = tour.tile * TILE + first_column_of_warp();
-    bool is_idle = sieve.first_query >= n_queries || sieve.first_node >= n_nodes;  // all its bounds are infinite
-    sieve.load_bounds();
-    Products sums = {};
-    bool must_settle = pipeline.multiply(sums, is_idle, n_queued >= DUE) | n_left == 1;
-    sieve.share_bounds();
-    unsigned rows = sieve.passing_rows(sums);
-    if (__any_sync(ALL_LANES, rows) || must_settle) n_queued = sieve.sift(sums, rows, must_settle);
-  }
-  await_copies<0>();
+// Up to a tile of one cell's visitors, and that cell's nodes among the gathered ones.
+struct Party {
+  int first, count, first_node, n_nodes;
+};
+
+// A block for each party, whose sketches it copies into one tile.
+extern "C" __global__ void gather_sketches(const unsigned short* sketches, int steps, const int* by_position,
+                                           const int* visitors, const Party* parties,
+                                           unsigned short* gathered, int* rows) {
+  Party party = parties[blockIdx.x];
+  int own = threadIdx.x, to = blockIdx.x * TILE + own;
+  int row = rows[to] = own < party.count ? by_position[visitors[party.first + own]] : NONE;
+  for (int column = 0; column < steps * STEP; column += 8)
+    *(uint4*)(gathered + place(to, column, steps)) = *(const uint4*)(sketches + place(max(row, 0), column, steps));
+}
+
+// A mutual search in which each block meets one party with its cell.
+extern "C" __global__ void __launch_bounds__(TILE_THREADS, 2)
+visit_cells(SEARCH_PARAMETERS, SKETCH_PARAMETERS, const Party* parties,
+            const unsigned short* cells, const int* cell_rows, int n_tiles,
+            const unsigned short* visitors, const int* visitor_rows, bool keeps_queries) {
+  extern __shared__ uint4 staged[];
+  __shared__ Scratch scratches[TILE_THREADS / WARP];
+  Sieve<true> sieve{{SEARCH_ARGUMENTS}, {norms, bounds, cell_rows}, {norms, bounds, visitor_rows}, {scale, steps},
+                    true, true, scratches[threadIdx.x / WARP]};
+  Party party = parties[blockIdx.x];
+  Tour tour{party.first_node / TILE, 1, n_tiles};
+  Pipeline pipeline(visitors, cells, steps, staged, keeps_queries, tour);
+  int n_turns = (party.n_nodes + TILE - 1) / TILE;
+  sieve.sweep(pipeline, tour, n_turns, blockIdx.x * TILE + party.count, party.first_node + party.n_nodes);
 }

@@ -33,10 +33,11 @@ FULLY_CHECKED_ROWS = 100_000
 FEATURES: dict[str, Callable[[np.ndarray, str], np.ndarray]] = {
     "whole hierarchy": lambda X, device: gs.cluster(X, device=device).labels,
     "15 neighbours": lambda X, device: gs.nearest_neighbors(X, 15, device=device).indices,
+    "recall=0.95": lambda X, device: gs.cluster(X, device=device, recall=0.95).labels,
     "duplicates": lambda X, device: gs.duplicates(X, 500, device=device),
     "groups": lambda X, device: gs.groups(X, device=device).labels,
 }
-_SANITIZED = "wide_rows or split_among or overflow or widens or rows_land"
+_SANITIZED = "wide_rows or split_among or overflow or widens or rows_land or (it_meets and blobs)"
 
 
 def _card(config: Config) -> Gpu:

@@ -9,11 +9,10 @@ import numpy as np
 
 from gpu_sfinch.geodesic import sweeps
 from gpu_sfinch.geodesic.dijkstra import Arcs, Walk, run_walks
-from gpu_sfinch.runtime.cuda import DeviceError
 from gpu_sfinch.runtime.progress import report
 from gpu_sfinch.runtime.threads import run_chunks
 from gpu_sfinch.search.cuda.gpu import Gpu, paced
-from gpu_sfinch.search.device import Device, warn_of_fallback
+from gpu_sfinch.search.device import Device
 
 # Takes, on any thread, places in the list of sources and their held distances to every vertex.
 Consumer = Callable[[np.ndarray, np.ndarray], None]
@@ -32,17 +31,9 @@ def from_sources(
     arcs: Arcs, sources: np.ndarray, ceiling: float, device: Device, consume: Consumer
 ) -> None:
     """Hand over every source's distances. Those above ``ceiling`` come as ``ceiling``."""
-    sources = sources.astype(np.int32)
-    if gpu := device.gpu_for(_WORK_AN_ARC * len(sources) * len(arcs.targets)):
-        try:
-            return _on_gpu(gpu, arcs, sources, ceiling, consume)
-        except DeviceError as error:
-            if device.name != "auto":
-                raise
-            warn_of_fallback(error)
-        finally:
-            gpu.release()
-    return _on_cpu(arcs, sources, ceiling, consume)
+    job = arcs, sources.astype(np.int32), ceiling, consume
+    work = _WORK_AN_ARC * len(sources) * len(arcs.targets)
+    device.run(work, lambda gpu: _on_gpu(gpu, *job) if gpu else _on_cpu(*job))
 
 
 def in_blocks(count: int, n_vertices: int, work: Callable[[np.ndarray, slice], None]) -> None:

@@ -11,11 +11,11 @@ from gpu_sfinch.core.metric import Points, centroid_points
 from gpu_sfinch.core.validation import as_points
 from gpu_sfinch.runtime.threads import on_one_thread
 from gpu_sfinch.runtime.types import NONE
-from gpu_sfinch.search.cells.visits import CellIndex
+from gpu_sfinch.search.cells.routing import CELL_SIZE
+from gpu_sfinch.search.cuda.gpu import Gpu
 from gpu_sfinch.search.device import Device
-from gpu_sfinch.search.dispatch import asking_space
+from gpu_sfinch.search.dispatch import asking_space, visits_on
 from gpu_sfinch.search.knn import Exact, Ranking, nearest_neighbors
-from gpu_sfinch.search.sketch.basis import SharedAxes
 
 Offers = tuple[np.ndarray, np.ndarray, np.ndarray]  # for `offer_all`
 
@@ -54,7 +54,7 @@ def search_blocks(blocks: Sequence[Block], k: int, cosine: bool, device: Device)
 
 
 @on_one_thread()
-def visit_blocks(blocks: Sequence[CellBlock], k: int, cosine: bool, _device: Device) -> Offers:
+def visit_blocks(blocks: Sequence[CellBlock], k: int, cosine: bool, device: Device) -> Offers:
     """The same, of the nodes that it meets in a visit."""
     order = np.argsort(_joined(blocks, "nodes"))  # for the ties
     nodes, values, counts, homes, routes, n_visited = (
@@ -62,11 +62,16 @@ def visit_blocks(blocks: Sequence[CellBlock], k: int, cosine: bool, _device: Dev
     )
     if len(nodes) < 2:
         return _offers(nodes, (np.full((len(nodes), k), NONE), np.zeros((len(nodes), k))))
-    space = asking_space(_points(values, counts, cosine), k)
-    by_cell = CellIndex(space, np.arange(len(nodes)), homes, SharedAxes(once=True))
-    by_cell.stay_home()
-    by_cell.visit(routes, n_visited)
-    return _offers(nodes, space.ranking())
+    points = _points(values, counts, cosine)
+
+    def visit(gpu: Gpu | None) -> Ranking:
+        space = asking_space(points, k)
+        by_cell = visits_on(gpu, space, np.arange(len(nodes)), homes)
+        by_cell.stay_home()
+        by_cell.visit(routes, n_visited)
+        return space.ranking()
+
+    return _offers(nodes, device.run(int(n_visited.sum()) * CELL_SIZE * points.width, visit))
 
 
 def _joined(blocks: Sequence[Any], name: str, order: Any = slice(None)) -> Any:

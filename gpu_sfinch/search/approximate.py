@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +12,10 @@ from gpu_sfinch.core.metric import Points
 from gpu_sfinch.core.validation import MAX_ROWS
 from gpu_sfinch.search.cells.codes import codes_of
 from gpu_sfinch.search.cells.routing import CELL_SIZE, Cells
-from gpu_sfinch.search.cells.visits import CellIndex
-from gpu_sfinch.search.dispatch import asking_space
+from gpu_sfinch.search.cuda.gpu import Gpu
+from gpu_sfinch.search.dispatch import asking_space, visits_on
 from gpu_sfinch.search.islands import search_apart
 from gpu_sfinch.search.knn import Ranking, Source
-from gpu_sfinch.search.sketch.basis import SharedAxes
 from gpu_sfinch.search.space import NONE, Space
 
 # These decide a result, so none may depend on the machine. `large` times both sides of them.
@@ -28,7 +28,7 @@ _FIRST_CELLS = 32, 64  # listed for one neighbour, or more, before it is known h
 _NEEDS = 0.2, 3.0  # the least and the most, against the median node's
 _EFFORT_STEP = 1.03
 
-# Visits made elsewhere: they take a space, its slots, their homes, and what `CellIndex.visit` does.
+# Visits made elsewhere: they take a space, its slots, their homes, and what `Visits.visit` does.
 Visit = Callable[[Space, np.ndarray, np.ndarray, np.ndarray, np.ndarray], None]
 
 
@@ -58,12 +58,15 @@ class Approximate:
         return count if is_large and count + k < _MOST_MET * n else 0
 
     def _search_part(self, points: Points, slots: np.ndarray, k: int, _within: None) -> Ranking:
-        n_checked = self._n_checked(points, len(slots), k)
-        ranking = self._search_cells(points, slots, k, n_checked) if n_checked else None
+        ranking = None
+        if n_checked := self._n_checked(points, len(slots), k):
+            work = len(slots) * points.width * _FIRST_CELLS[k > 1] * CELL_SIZE
+            search = partial(self._search_cells, points, slots, k, n_checked)
+            ranking = self.device.run(work, search)
         return ranking or self._exact.search(points, slots, k, None)
 
     def _search_cells(
-        self, points: Points, slots: np.ndarray, k: int, n_checked: int
+        self, points: Points, slots: np.ndarray, k: int, n_checked: int, gpu: Gpu | None
     ) -> Ranking | None:
         """None if that would be no cheaper."""
         codes = codes_of(points, slots)
@@ -74,7 +77,7 @@ class Approximate:
         if np.square(np.bincount(homes)).sum() > _MOST_MET * len(slots) ** 2:
             return None
         space = asking_space(points, k, None, slots)
-        by_cell = CellIndex(space, slots, homes, SharedAxes(once=True))
+        by_cell = visits_on(gpu, space, slots, homes)
         by_cell.stay_home()
 
         checked = np.random.default_rng(0).choice(len(slots), n_checked, replace=False)
@@ -99,7 +102,7 @@ class Approximate:
         else:
             by_cell.visit(routes, counts)
         if len(short := slots[space.nodes["neighbor"][slots] == NONE]):  # they met fewer than k
-            by_cell.index.answer(short.astype(np.int32))
+            by_cell.answer(short.astype(np.int32))
         found, squared = space.ranking()
         n_found = sum(
             len({*a} & {*b})
@@ -126,15 +129,16 @@ class _Plan(NamedTuple):
         return np.minimum(np.ceil(needs * self.effort), self.most).astype(np.int32)
 
 
-def _plans(listed: int, most: int) -> Iterator[_Plan]:
-    """From the least work up. Those that keep to the cells already listed come first."""
-    effort = 1.0
-    while effort <= 2 * min(listed, most):
-        yield _Plan(effort, min(listed, most))
-        effort *= _EFFORT_STEP
-    effort = listed / 2
-    while effort <= most and listed < most:
-        yield _Plan(effort, min(int(2 * effort), most))
+def _plans(listed: int, most: int) -> Iterator[Iterator[_Plan]]:
+    """Those that keep to the cells already listed, and then the others. Each run's work rises."""
+    yield (_Plan(effort, min(listed, most)) for effort in _efforts(1, 2 * min(listed, most)))
+    if listed < most:
+        yield (_Plan(effort, min(int(2 * effort), most)) for effort in _efforts(listed / 2, most))
+
+
+def _efforts(effort: float, most: float) -> Iterator[float]:
+    while effort <= most:
+        yield effort
         effort *= _EFFORT_STEP
 
 
@@ -159,20 +163,21 @@ class _Sample:
         sizes = np.bincount(self.homes, minlength=len(cells.centers))
         ends, wanted = np.stack([own, others]), np.stack([homes[others], homes[own]])
         routes = np.empty((0, 0))
-        for plan in _plans(_FIRST_CELLS[own.shape[1] > 1], cells.most_visited):
-            if plan.most > routes.shape[1]:
-                listed = 4 * plan.most if routes.size else plan.most
-                routes = cells.nearest(self.codes, np.arange(len(involved)), listed)
-                ranks = np.where(wanted == homes[ends], 0, MAX_ROWS)  # of the other end's cell
-                for rank in range(routes.shape[1]):
-                    np.minimum(ranks, rank, out=ranks, where=routes[ends, rank] == wanted)
-                n_met = sizes[routes[own[:, 0]]].cumsum(axis=1)
-            counts = plan.counts(needs)
-            met = np.take_along_axis(n_met, counts[own[:, :1]] - 1, axis=1)
-            if met.mean() > _MOST_MET * len(self.homes):
-                break
-            if _is_enough((ranks < counts[ends]).any(axis=0), recall):
-                return plan
+        for plans in _plans(_FIRST_CELLS[own.shape[1] > 1], cells.most_visited):
+            for plan in plans:
+                if plan.most > routes.shape[1]:
+                    listed = 4 * plan.most if routes.size else plan.most
+                    routes = cells.nearest(self.codes, np.arange(len(involved)), listed)
+                    ranks = np.where(wanted == homes[ends], 0, MAX_ROWS)  # of the other end's cell
+                    for rank in range(routes.shape[1]):
+                        np.minimum(ranks, rank, out=ranks, where=routes[ends, rank] == wanted)
+                    n_met = sizes[routes[own[:, 0]]].cumsum(axis=1)
+                counts = plan.counts(needs)
+                met = np.take_along_axis(n_met, counts[own[:, :1]] - 1, axis=1)
+                if met.mean() > _MOST_MET * len(self.homes):
+                    break
+                if _is_enough((ranks < counts[ends]).any(axis=0), recall):
+                    return plan
         return None
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from gpu_sfinch.search import plain, tuning
 from gpu_sfinch.search.cells.codes import codes_of
 from gpu_sfinch.search.cells.routing import CELL_SIZE, Cells
-from gpu_sfinch.search.cells.visits import CellIndex
+from gpu_sfinch.search.cells.visits import CpuVisits
 from gpu_sfinch.search.settings import Ancestors, Settings
 from gpu_sfinch.search.sketch.basis import SharedAxes
 from gpu_sfinch.search.sketch.index import Salvage, SketchIndex, build_sketch_index
@@ -124,7 +124,7 @@ def _seed(space: Space, slots: np.ndarray, axes: SharedAxes) -> Salvage:
     cells = Cells(codes, len(slots) // CELL_SIZE)
     routes = cells.nearest(codes, np.arange(len(slots)), tuning.SEED_CELLS)
     del codes
-    by_cell = CellIndex(space, slots, routes[:, 0], axes)
+    by_cell = CpuVisits(space, slots, routes[:, 0], axes)
     by_cell.stay_home()
     by_cell.visit(routes, np.full(len(slots), routes.shape[1], np.int32))
     return by_cell.index.salvage()

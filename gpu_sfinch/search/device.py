@@ -4,6 +4,7 @@ import functools
 import math
 import re
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from gpu_sfinch.runtime.cuda import DeviceError
@@ -30,6 +31,19 @@ class Device:
             return None
         gpu, least = trusted_gpu()
         return gpu if work >= least else None
+
+    def run[T](self, work: float, job: Callable[[Gpu | None], T]) -> T:
+        """Do a job where `gpu_for` says. If a card that "auto" chose fails, start it again."""
+        if gpu := self.gpu_for(work):
+            try:
+                return job(gpu)
+            except DeviceError as error:
+                if self.name != "auto":
+                    raise
+                warn_of_fallback(error)
+            finally:
+                gpu.release()
+        return job(None)
 
 
 def parse_device(name: str) -> Device:

@@ -7,10 +7,14 @@ import numpy as np
 from gpu_sfinch.core.metric import Points
 from gpu_sfinch.runtime.cuda import DeviceError
 from gpu_sfinch.search import tuning
+from gpu_sfinch.search.cells.visits import CpuVisits, Visits
 from gpu_sfinch.search.cpu import CpuSearch
+from gpu_sfinch.search.cuda.gpu import Gpu
 from gpu_sfinch.search.cuda.search import GpuSearch
+from gpu_sfinch.search.cuda.visits import GpuVisits
 from gpu_sfinch.search.device import Device, warn_of_fallback
 from gpu_sfinch.search.settings import Ancestors, Settings
+from gpu_sfinch.search.sketch.basis import SharedAxes
 from gpu_sfinch.search.space import NEAREST, RESTING, Space, ask_all
 
 
@@ -64,6 +68,13 @@ class Search:
         askers = asking_space(points, k, within)
         self.run(askers)
         return askers.ranking()
+
+
+def visits_on(gpu: Gpu | None, space: Space, slots: np.ndarray, homes: np.ndarray) -> Visits:
+    """On the card if there is one and it has room. The result is the same either way."""
+    if gpu and GpuVisits.fit_on(gpu, space):
+        return GpuVisits(gpu, space, slots, homes)
+    return CpuVisits(space, slots, homes, SharedAxes(once=True))
 
 
 def resting_space(points: Points) -> Space:

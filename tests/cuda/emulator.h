@@ -20,6 +20,7 @@
 
 struct Index3 { unsigned x, y, z; };
 struct alignas(16) uint4 { unsigned x, y, z, w; };
+struct alignas(8) float2 { float x, y; };
 struct alignas(16) float4 { float x, y, z, w; };
 static Index3 threadIdx, blockIdx, blockDim, gridDim;
 using std::max;

@@ -49,15 +49,18 @@ def test_compiles_with_no_warning_and_no_spill(file, architecture):
 def test_the_inner_loops_have_at_most_two_instructions_a_product(architecture, tmp_path):
     (tool,) = (file.locate() for file in files("nvidia-cuda-nvdisasm") if file.name == "nvdisasm")
     (tmp_path / "cubin").write_bytes(compiled("sketches", architecture)[2])
-    code = subprocess.check_output([tool, "-c", tmp_path / "cubin"], text=True)
-    loops = [
-        code[label.end() : back]
-        for label in re.finditer(r"^(\.L_x_\d+):", code, re.MULTILINE)
-        if (back := code.rfind(f"`({label[1]})")) > label.end()
-    ]
-    kept, passing = sorted((loop for loop in loops if "HMMA" in loop), key=len)[:2]
-    assert kept not in passing
-    assert all(loop.count(";") <= 2 * loop.count("HMMA") for loop in (kept, passing))
+    listing = subprocess.check_output([tool, "-c", tmp_path / "cubin"], text=True)
+    kernels = [code for code in listing.split(".section") if "HMMA" in code]
+    assert len(kernels) == 2
+    for code in kernels:
+        loops = [
+            code[label.end() : back]
+            for label in re.finditer(r"^(\.L_x_\d+):", code, re.MULTILINE)
+            if (back := code.rfind(f"`({label[1]})")) > label.end()
+        ]
+        kept, passing = sorted((loop for loop in loops if "HMMA" in loop), key=len)[:2]
+        assert kept not in passing
+        assert all(loop.count(";") <= 2 * loop.count("HMMA") for loop in (kept, passing))
 
 
 @pytest.mark.parametrize("file", FILES)

@@ -1,4 +1,7 @@
-"""A sketch index whose nodes are stored by cell, and their visits to other cells."""
+"""Nodes stored by cell, and their visits to other cells."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -14,39 +17,49 @@ from gpu_sfinch.search.space import NEAREST, Space, ask_all
 _VISITS_AT_ONCE = 4  # for each node, on average
 _AHEAD = 16  # nodes, whose routes are on their way from memory
 
+Round = tuple[np.ndarray, np.ndarray]  # where each cell's visitors begin; their positions
 
-class CellIndex:
-    """``slots`` are all the nodes, and all are queries. ``homes`` has the cell of each."""
 
-    def __init__(
-        self, space: Space, slots: np.ndarray, homes: np.ndarray, axes: SharedAxes
-    ) -> None:
+class Visits(ABC):
+    """``slots`` are all the nodes, and all are queries. ``homes`` has the cell of each.
+
+    A node's *position* is its place in the order of the cells.
+    """
+
+    def __init__(self, space: Space, slots: np.ndarray, homes: np.ndarray) -> None:
         self._space, self._slots, self._homes = space, slots, np.ascontiguousarray(homes)
         self._order = np.argsort(homes, kind="stable").astype(np.int32)
         self._edges = np.r_[0, np.bincount(homes).cumsum()]
-        by_cell = slots[self._order].astype(np.int32)
-        self.index, _ = build_sketch_index(space, by_cell, axes, None, in_order=True)
 
+    @abstractmethod
     def stay_home(self) -> None:
-        """Meet each node with its own cell. One that was answered early starts again."""
-        self._space.n_queries = 0
-        ask_all(self._space, self._slots.astype(np.int64, copy=False), NEAREST)
-        self.index.visit(self._edges)
+        """Meet each node with its own cell."""
+
+    @abstractmethod
+    def visit(self, routes: np.ndarray, counts: np.ndarray) -> None:
+        """And then with so many cells of its row of ``routes``."""
+
+    @abstractmethod
+    def answer(self, slots: np.ndarray) -> None:
+        """Meet a few nodes with all, and offer to those few alone."""
+
+    def _by_position(self) -> np.ndarray:
+        return self._slots[self._order].astype(np.int32)
 
     def true_neighbors(self, slots: np.ndarray) -> np.ndarray:
         """Of some nodes, whose own rankings stay as they are."""
         space = self._space
         tables = [space.nodes, *([space.ranked_slots, space.ranked_distances] * (space.k > 1))]
         before = [table[slots] for table in tables]
-        self.index.answer(slots[np.argsort(before[0]["distance"])].astype(np.int32))
+        self.answer(slots[np.argsort(before[0]["distance"])].astype(np.int32))
         found = space.ranked_slots[slots] if space.k > 1 else space.nodes["neighbor"][slots, None]
         for table, rows in zip(tables, before, strict=True):
             table[slots] = rows
         return found
 
-    def visit(self, routes: np.ndarray, counts: np.ndarray) -> None:
-        """Meet each node with so many cells of its row of ``routes``."""
-        index, edges, n = self.index, self._edges, len(self._order)
+    def _rounds(self, routes: np.ndarray, counts: np.ndarray) -> Iterator[Round]:
+        """The visits away from home. Each round overwrites the last."""
+        edges, n = self._edges, len(self._order)
         at_rank = n - np.bincount(counts).cumsum()  # how many nodes make a visit of each rank
         before = np.r_[0, at_rank.cumsum()]
         visitors = zeros(min(n * _VISITS_AT_ONCE, int(before[-1])), np.int32)
@@ -57,8 +70,30 @@ class CellIndex:
             last = min(2 * first + 2, int(fitting), len(at_rank) - 1)
             offsets = np.zeros(len(edges) + 1, np.int64)
             _list_visitors(routes, counts, self._homes, self._order, first, last, offsets, visitors)
-            index.visit(edges, offsets, visitors)
+            yield offsets[:-1], visitors
             first = last
+
+
+class CpuVisits(Visits):
+    """In a sketch index."""
+
+    def __init__(
+        self, space: Space, slots: np.ndarray, homes: np.ndarray, axes: SharedAxes
+    ) -> None:
+        super().__init__(space, slots, homes)
+        self.index, _ = build_sketch_index(space, self._by_position(), axes, None, in_order=True)
+
+    def stay_home(self) -> None:
+        self._space.n_queries = 0  # those that the index answered early start again
+        ask_all(self._space, self._slots.astype(np.int64, copy=False), NEAREST)
+        self.index.visit(self._edges)
+
+    def visit(self, routes: np.ndarray, counts: np.ndarray) -> None:
+        for offsets, visitors in self._rounds(routes, counts):
+            self.index.visit(self._edges, offsets, visitors)
+
+    def answer(self, slots: np.ndarray) -> None:
+        self.index.answer(slots)
 
 
 @entry

@@ -11,10 +11,13 @@ import numpy as np
 from gpu_sfinch.core.validation import as_points
 from gpu_sfinch.runtime.cuda import DeviceError, explained
 from gpu_sfinch.search import plain, tuning
+from gpu_sfinch.search.cells.visits import CpuVisits
 from gpu_sfinch.search.cpu import CpuSearch
 from gpu_sfinch.search.cuda.gpu import Gpu
 from gpu_sfinch.search.cuda.search import GpuSearch
+from gpu_sfinch.search.cuda.visits import GpuVisits
 from gpu_sfinch.search.settings import Settings
+from gpu_sfinch.search.sketch.basis import SharedAxes
 from gpu_sfinch.search.space import BOTH, NEAREST, Space, ask_all, close_queries
 
 _ROWS, _LATE_ROWS = 150, 10
@@ -51,6 +54,25 @@ def check_against_cpu(gpu: Gpu) -> None:
                 close_queries(space)
         search.forget()
         _compare(gpu, here, there, f"with search={method!r}")
+    _check_visits(gpu, near)
+    gpu.release()
+
+
+def _check_visits(gpu: Gpu, rows: np.ndarray) -> None:
+    """In five cells, half of the rows visit the next one."""
+    slots = np.arange(len(rows))
+    routes, counts = np.c_[slots, slots + 1].astype(np.uint16) % 5, (1 + slots % 2).astype(np.int32)
+    here, there = (Space(as_points(rows, False), 2) for _ in range(2))
+    for space, visits in (
+        (here, partial(CpuVisits, axes=SharedAxes(once=True))),
+        (there, partial(GpuVisits, gpu)),
+    ):
+        ask_all(space, slots, NEAREST)
+        with explained(whatever=space is there):
+            by_cell = visits(space, slots, routes[:, 0])
+            by_cell.stay_home()
+            by_cell.visit(routes, counts)
+    _compare(gpu, here, there, "in the cells of recall=")
 
 
 def race(gpu: Gpu) -> list[Lap]:

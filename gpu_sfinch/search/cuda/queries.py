@@ -15,6 +15,7 @@ from gpu_sfinch.search.cuda.table import (
     DevicePoints,
     Table,
     original_on,
+    row_bytes,
     send_points,
 )
 from gpu_sfinch.search.space import BOTH, BOUNDS, FOR_NEIGHBOR, FOR_REVERSE, NONE, Space, offer
@@ -27,6 +28,7 @@ _TALLY_ROWS = 2  # four 64-bit counts, in the place of two records, so that one 
 
 SPARE_OFFERS = 128
 OFFERS_PER_REVERSE_QUERY = 3
+_BYTES_PER_QUERY = 96  # its record, and its share of the offers
 
 
 class Batch(NamedTuple):
@@ -57,6 +59,10 @@ class Filter(Protocol):
 
     def prepare(self, batch: Batch) -> Work:
         """Get ready to search for these queries."""
+
+
+def query_bytes(askers: Space) -> int:
+    return row_bytes(askers) + _BYTES_PER_QUERY + RANK.itemsize * askers.k
 
 
 def answer(

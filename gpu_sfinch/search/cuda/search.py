@@ -10,14 +10,12 @@ import numpy as np
 from gpu_sfinch.runtime.progress import report
 from gpu_sfinch.search import tuning
 from gpu_sfinch.search.cuda.gpu import Gpu, blocks_for
-from gpu_sfinch.search.cuda.queries import Filter, answer
+from gpu_sfinch.search.cuda.queries import Filter, answer, query_bytes
 from gpu_sfinch.search.cuda.sketches import TILE, SketchFilter
 from gpu_sfinch.search.cuda.spheres import SphereFilter
-from gpu_sfinch.search.cuda.table import Table
+from gpu_sfinch.search.cuda.table import Table, row_bytes
 from gpu_sfinch.search.settings import Ancestors, Settings
 from gpu_sfinch.search.space import MOVED, Space
-
-_BYTES_PER_NEIGHBOR, _BYTES_PER_QUERY = 16, 96  # its rank; its record, and its share of the offers
 
 
 class GpuSearch:
@@ -68,8 +66,7 @@ class GpuSearch:
             report("neighbours", int(pairs / space.size), len(queries))
 
         for table, filter in self._tables():
-            each = self._row_bytes(askers) + _BYTES_PER_QUERY + _BYTES_PER_NEIGHBOR * askers.k
-            step = max(TILE, self._free_bytes // 4 // each)
+            step = max(TILE, self._free_bytes // 4 // query_bytes(askers))
             for start in range(0, len(queries), step):
                 some = queries[start : start + step]
                 so_far = partial(tell, table.start, table.size, start, len(some))
@@ -85,7 +82,7 @@ class GpuSearch:
             self._filter = self._filter or self._new_filter(table)
             yield table, self._filter
             return
-        most = max(TILE, self._free_bytes // 2 // self._row_bytes(space))
+        most = max(TILE, self._free_bytes // 2 // row_bytes(space))
         step = blocks_for(space.size, blocks_for(space.size, most))
         for start in range(0, space.size, step):
             stop = min(start + step, space.size)
@@ -101,7 +98,7 @@ class GpuSearch:
         if self._table is None or self._table.capacity != capacity:
             self._filter = None
             self._free_bytes = self._gpu.free_bytes()
-            if capacity * self._row_bytes(space) > self._free_bytes // 2:
+            if capacity * row_bytes(space) > self._free_bytes // 2:
                 self.forget()
                 return None
         if self._table is None:
@@ -132,8 +129,3 @@ class GpuSearch:
         if method == "auto" and table.points.width <= tuning.SPHERE_WIDTH:
             return SphereFilter(table, None)
         return SketchFilter(table, self._settings)
-
-    @staticmethod
-    def _row_bytes(space: Space) -> int:
-        """No less than a row's values, its record and its share of either filter."""
-        return space.points.width * (space.points.itemsize + 3) + 160

@@ -16,7 +16,7 @@ from gpu_sfinch.search.sketch.basis import RADIUS, Basis
 from gpu_sfinch.search.sketch.trial import Trial
 from gpu_sfinch.search.space import BOUNDS
 
-TILE, _STAGES, _STAGE_BYTES, _THREADS = 128, 3, 8192, 128  # as in tiles.cuh
+TILE, _STAGES, _STAGE_BYTES, THREADS = 128, 3, 8192, 128  # as in tiles.cuh
 _BOUNDS = record(base="f4", need="f4")  # as in sketches.cu
 _KERNEL = "sketches.search_sketches"
 _MOST_WAVES = 16
@@ -49,8 +49,8 @@ class SketchFilter:
         self._n_fitted, self._n_moved = len(rows), 0
         self._encode_nodes(rows)
         passing, kept = ((_STAGES + n) * _STAGE_BYTES for n in (_STAGES, self._steps))
-        self._wave = gpu.blocks_at_once(_KERNEL, _THREADS, passing)
-        self._keeps_queries = gpu.blocks_at_once(_KERNEL, _THREADS, kept) >= self._wave
+        self._wave = gpu.blocks_at_once(_KERNEL, THREADS, passing)
+        self._keeps_queries = gpu.blocks_at_once(_KERNEL, THREADS, kept) >= self._wave
         self._shared_bytes = kept if self._keeps_queries else passing
 
     def update(self, changed: np.ndarray, moved: np.ndarray) -> bool:
@@ -71,19 +71,25 @@ class SketchFilter:
             queries, n_turns = self._allocate(n), n_tiles
             stride = next(s for s in itertools.count(n_tiles * 5 // 8) if math.gcd(s, n_tiles) == 1)
             self._encode(batch.points, gpu.upload(batch.rows), None, queries)
-        sides = *self._sketches, table.size, *queries
-        own = *sides, self._steps, self._scale, batch.any_reverse, batch.is_mutual
-        longer = max(n_blocks, n_tiles)
-        gpu.launch("sketches.set_bounds", longer, TILE, table.nodes, batch.queries, n, *own)
+        own = self._set_bounds(batch, queries)
 
         def launch(shared: tuple[Any, ...], start: int, stop: int) -> None:
             grid = n_blocks, _splits(n_blocks, stop - start, self._wave)
             turns = start, stop - start, stride, self._keeps_queries
-            gpu.launch(_KERNEL, grid, _THREADS, *shared, *own, *turns, shared=self._shared_bytes)
+            gpu.launch(_KERNEL, grid, THREADS, *shared, *own, *turns, shared=self._shared_bytes)
 
         table.space.counts[BOUNDS] += n * min(n_turns * TILE, table.size)
         first_steps = tuning.FIRST_STEPS * self._wave
         return Work(n_turns, first_steps // (n_blocks * self._steps), launch)
+
+    def _set_bounds(self, batch: Batch, queries: Sketches) -> tuple[Any, ...]:
+        """Returns the SKETCH_PARAMETERS."""
+        table, n = self._table, len(batch.rows)
+        sides = *self._sketches, table.size, *queries
+        own = *sides, self._steps, self._scale, batch.any_reverse, batch.is_mutual
+        longer = blocks_for(max(n, table.size), TILE)
+        table.gpu.launch("sketches.set_bounds", longer, TILE, table.nodes, batch.queries, n, *own)
+        return own
 
     def _allocate(self, count: int) -> Sketches:
         gpu, padded = self._table.gpu, blocks_for(count, TILE) * TILE

@@ -28,6 +28,11 @@ class DevicePoints(NamedTuple):
     width: int
 
 
+def row_bytes(space: Space) -> int:
+    """No less than a row's values, its record and its share of either filter."""
+    return space.points.width * (space.points.itemsize + 3) + 160
+
+
 def original_on(gpu: Gpu, points: Points) -> DeviceArray | None:
     """The caller's own array, if the points came from this card and kernels can read it."""
     original = ORIGINALS.get(points)

@@ -53,11 +53,17 @@ def _position_and_row(survivor: Any) -> tuple[Any, Any]:
 
 
 @generic
+def _limits(work: Workspace, reaches: Int32s, row: Any, position: Any) -> tuple[int, int]:
+    """On a pair's fine distance, for the query's sake and for the node's; negative for none."""
+    return work.limits[row], reaches[position] | ~work.reverse[row]
+
+
+@generic
 def _wanted_ways(
     sketch: Sketch, work: Workspace, row: Any, position: Any, bound: int
 ) -> tuple[bool, bool]:
-    forward = bound <= work.limits[row]
-    return forward, (work.reverse[row] != 0) & (bound <= sketch.reaches[position])
+    forward, reverse = _limits(work, sketch.reaches, row, position)
+    return bound <= forward, bound <= reverse
 
 
 @compiled
@@ -79,14 +85,13 @@ def _make_room(sketch: Sketch, work: Workspace, askers: Space) -> None:
 def _check_survivors(sketch: Sketch, work: Workspace, askers: Space) -> None:
     space, survivors, passed, places = sketch.space, work.survivors, work.passed, work.places
     asked, fine = sketch.fine_pairs if work.are_own else work.fine_pairs, sketch.fine_pairs
-    limits, reverses, reaches = work.limits, work.reverse, sketch.reaches
     bounds, near = stack_array(MOST_SURVIVORS, np.int32), 0
     for at in range(work.n_survivors):  # with no branch, so that their loads overlap
         position, row = _position_and_row(survivors[np.uint64(at)])
         bound = bounds[np.uint64(at)] = _fine_distance(
             asked[np.uint32(places[row])], fine[position]
         )
-        near |= int(bound <= max(limits[row], reaches[position] | ~reverses[row])) << at
+        near |= int(bound <= max(_limits(work, sketch.reaches, row, position))) << at
     while near:
         at, near = lowest_bit(near), near & near - 1
         (position, row), bound = _position_and_row(survivors[at]), bounds[at]
