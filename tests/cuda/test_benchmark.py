@@ -46,7 +46,7 @@ def test_timings_reach_the_results_file_under_the_cards_name(config, tmp_path):
     rows = json.loads(path.read_text())["results"]
     assert [bool(row["ratio"]) for row in rows] == [False, False, False, True] * 2 + [False] + [
         True
-    ] * 4
+    ] * len(suite.FEATURES)
     assert rows[3]["figures"]["its share of right neighbours"] == pytest.approx(2 / 3, abs=0.01)
     assert {row["figures"]["card"] for row in rows} == {"CPU emulator (not a GPU)"}
     assert "rows a second" in report.tables(path)
