@@ -34,7 +34,7 @@ from gpu_sfinch.hierarchy import Hierarchy
 from gpu_sfinch.linkage.centroid import CentroidLinkage
 from gpu_sfinch.live import saved
 from gpu_sfinch.live.history import History
-from gpu_sfinch.live.ledger import Ledger, check_max_age
+from gpu_sfinch.live.ledger import Ledger
 from gpu_sfinch.runtime.memory import check_memory
 from gpu_sfinch.runtime.threads import hold_during_fork
 from gpu_sfinch.search.device import resolve_device
@@ -112,7 +112,7 @@ class Stream:
         self._lock: threading.RLock = threading.RLock()
         self._columns: list[str] | None = None  # the names that the first rows had
         self._scale: np.ndarray | None = None  # the command's: each column's centre and spread
-        self._ledger, self._history = Ledger(check_max_age(max_age)), History()
+        self._ledger, self._history = Ledger(max_age), History()
         self._start(width=1)
         with _STREAMS_LOCK:
             _STREAMS.add(self)

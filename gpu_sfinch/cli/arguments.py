@@ -157,13 +157,17 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+class Seconds(float):
+    """An age that was given with a unit."""
+
+
 def _age(text: str) -> float:
     found = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]+)?)([smhdw]?)", text)
     if not found or float(found[1]) == 0:
         raise argparse.ArgumentTypeError(
             f"expected a number above 0, or one like 30d, not {text!r}"
         )
-    return float(found[1]) * _SECONDS.get(found[2], 1)
+    return Seconds(float(found[1]) * _SECONDS[found[2]]) if found[2] else float(found[1])
 
 
 def _encoding(name: str) -> str:

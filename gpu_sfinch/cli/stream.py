@@ -129,7 +129,7 @@ class _Feeder:
             say(note)
         self._is_described, ledger = True, self._state.stream._caught_up_ledger()
         clock = ledger.clock if len(self._state.stream) else -math.inf
-        block = with_marks(block, ledger.max_age, clock)
+        block = with_marks(block, self._arguments.max_age or ledger.max_age, clock)
         for part in coexisting(block, ledger.clock, ledger.max_age):
             self._take(part)
 

@@ -106,6 +106,23 @@ def test_milliseconds_among_seconds_expire_nothing(sfinch, block):
     assert saved().keys.tolist() == ["a", "c"]
 
 
+@pytest.mark.parametrize(
+    ("first", "hour", "unit", "age"),
+    [
+        (1_700_000_000_000, 3_600_000, "Unix milliseconds", "2592000000"),
+        (1_700_000_000 * 10**9, 3600 * 10**9, "Unix nanoseconds", "2592000000000000"),
+        (45_000, 1 / 24, "a spreadsheet's days", "30"),
+    ],
+)
+def test_an_age_in_days_is_refused_for_other_units(sfinch, refused, first, hour, unit, age):
+    hours = {"a": 0, "b": 2, "c": 30 * 24 + 1}
+    write("t.csv", [f"{key},{first + at * hour},0,{at}" for key, at in hours.items()], "k,t,x,y")
+    line = "stream t.csv --state s --key k --time t --skip-bad --max-age"
+    message = refused(f"{line} 30d")
+    assert f"look like {unit}" in message and f"number: {age} if" in message
+    assert sfinch(f"{line} {age}").status == 0 and saved().keys.tolist() == ["b", "c"]
+
+
 def test_dates_may_leap_from_1970(sfinch):
     write("t.csv", ["a,1970-01-02,0,0", "b,2026-05-02,0,1"], "k,t,x,y")
     assert sfinch("stream t.csv --state s --key k --time t --max-age 30d").status == 0

@@ -128,3 +128,11 @@ def test_an_interrupt_at_any_point_leaves_keys_and_rows_in_step():
         assert state_of(stream) == states[1]
         if not failed:
             break
+
+
+def test_a_timedelta_is_refused_for_times_in_milliseconds():
+    stream = gs.Stream(max_age=timedelta(days=30))
+    with pytest.raises(ValueError, match=r"(?s)Unix milliseconds.* 2592000000 if"):
+        stream.insert([[0], [1]], times=[1.7e12, 1.7e12 + 3.6e6])
+    stream.insert([[0], [1]], times=[1.7e9, 1.7e9 + 3600])
+    assert stream.ids.tolist() == [0, 1]
