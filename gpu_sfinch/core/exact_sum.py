@@ -4,6 +4,7 @@ A sum is held as an *expansion*: a table whose rows, the terms, add up to it exa
 added to the first term, the rounding error of that to the second, and so on until none is left.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from gpu_sfinch.runtime.intrinsics import stack_array
 from gpu_sfinch.runtime.jit import compiled, entry, generic, inlined
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.structs import Struct, aligned_zeros
-from gpu_sfinch.runtime.threads import run_chunks
+from gpu_sfinch.runtime.threads import one_a_thread, run_chunks
 from gpu_sfinch.runtime.types import NONE, FloatCube, Floats, FloatTable, Int32s, Int64s, Slots
 
 # Each term of a sum of 2**30 vectors is 23 bits below the last, and values span 1,440 bits.
@@ -220,9 +221,10 @@ def sum_groups(points: Points, labels: np.ndarray) -> np.ndarray:
     """For labels 0, 1, ..., the exact sum of the values that have that label, rounded once."""
     slots, edges = _runs(labels)
     sums = zeros((len(edges) - 1, points.width))
+    scratch = one_a_thread(partial(Accumulators, points.width))
 
     def sum_chunk(start: int, stop: int) -> None:
-        _sum_runs(Accumulators(points.width), points, slots, edges[start:], sums[start:stop])
+        _sum_runs(scratch(), points, slots, edges[start:], sums[start:stop])
 
     run_chunks(sum_chunk, len(sums), 16 + CHUNK_VALUES // (points.width + 8))
     return sums

@@ -57,6 +57,12 @@ def _pool(_process: int, size: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size, "sfinch")
 
 
+def one_a_thread[T](make: Callable[[], T]) -> Callable[[], T]:
+    """Scratch that each thread makes when it first asks, and that goes when this does."""
+    made = functools.cache(lambda _thread: make())
+    return lambda: made(threading.get_ident())
+
+
 def run_chunks(work: Callable[[int, int], Any], total: int, chunk: int, task: str = "") -> None:
     """Call ``work(start, stop)`` over ``range(total)``, a chunk at a time, on all cores.
 

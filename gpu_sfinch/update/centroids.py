@@ -4,6 +4,8 @@ They are the entries of the upper level's journal. `withdraw_sums`, `sum_small` 
 run in that order; the middle one, which is most of the work, may be shared among threads.
 """
 
+from functools import partial
+
 import numpy as np
 
 from gpu_sfinch.core.exact_sum import (
@@ -19,7 +21,7 @@ from gpu_sfinch.core.exact_sum import (
 from gpu_sfinch.core.metric import weigh
 from gpu_sfinch.runtime.intrinsics import stack_array
 from gpu_sfinch.runtime.jit import compiled, entry, inlined
-from gpu_sfinch.runtime.threads import run_chunks
+from gpu_sfinch.runtime.threads import one_a_thread, run_chunks
 from gpu_sfinch.search.space import NONE
 from gpu_sfinch.update.children import (
     contribute,
@@ -40,8 +42,10 @@ def clusters_a_chunk(level: Level) -> int:
 
 
 def sum_small_on_all_cores(level: Level) -> None:
+    scratch = one_a_thread(partial(Accumulators, level.space.points.width))
+
     def sum_chunk(start: int, stop: int) -> None:
-        sum_small(level, Accumulators(level.space.points.width), start, stop)
+        sum_small(level, scratch(), start, stop)
 
     run_chunks(sum_chunk, level.upper.n_entries, clusters_a_chunk(level))
 

@@ -10,14 +10,16 @@ from gpu_sfinch.core.metric import Points
 from gpu_sfinch.hierarchy import Partition
 from gpu_sfinch.runtime.jit import unchecked
 from gpu_sfinch.runtime.memory import take, zeros
+from gpu_sfinch.runtime.threads import run_chunks
 from gpu_sfinch.search.device import Device
 from gpu_sfinch.search.dispatch import Search
 from gpu_sfinch.search.settings import Settings
 from gpu_sfinch.search.space import NONE, settle_pairs
 from gpu_sfinch.update import steps
-from gpu_sfinch.update.centroids import sum_small_on_all_cores
+from gpu_sfinch.update.centroids import clusters_a_chunk, sum_small_on_all_cores
 from gpu_sfinch.update.level import Level, roomy
 from gpu_sfinch.update.lineage import Lineage
+from gpu_sfinch.update.links import measure_links
 from gpu_sfinch.update.rows import Rows
 
 
@@ -140,7 +142,7 @@ class Engine:
         self._accumulators.clear()
         self.rows.n_incoming = self.rows.n_leaving = 0
         self.rows.adopt(skeleton.row_ids, slots)
-        progress.step, progress.depth = steps.ASK, 0
+        progress.step, progress.depth = steps.RECHECK, 0
         progress.is_restoring = True
         self._run(skeleton)
         for level, cluster_ids in zip(self.levels[1:], skeleton.cluster_ids, strict=False):
@@ -157,6 +159,9 @@ class Engine:
                 self.rows.reserve()
             elif request == steps.ROOM_FOR_CLUSTERS:
                 self._reserve_level(depth + 1, progress.n_new_clusters)
+            elif request == steps.MEASURE:
+                level = self.levels[depth]
+                run_chunks(partial(measure_links, level), level.n_entries, clusters_a_chunk(level))
             elif request == steps.SUM:
                 sum_small_on_all_cores(self.levels[depth])
             elif request == steps.ROOM_FOR_LINEAGE:

@@ -14,7 +14,7 @@ from gpu_sfinch.core.metric import Points
 from gpu_sfinch.runtime.jit import compiled, inlined
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.structs import Struct, grown
-from gpu_sfinch.runtime.types import Slots, record, records
+from gpu_sfinch.runtime.types import Floats, Slots, record, records
 from gpu_sfinch.search.space import NONE, Space
 
 # A twin is a row whose point an older row, its head, has too. It is in its head's cluster, and
@@ -77,6 +77,7 @@ class Level(Struct):
     homeless: Slots  # nodes that it left without a cluster, so far
     n_homeless: int
     scratch: Slots
+    link_distances: Floats  # squared, of the links that have an end in the journal
 
     def __init__(self, points: Points, accumulators: Accumulators) -> None:
         super().__init__()
@@ -88,6 +89,7 @@ class Level(Struct):
         self.capacity = capacity = len(points.values)
         self.nodes, self.journal = zeros(capacity, NODE), zeros(capacity, ENTRY)
         self.free, self.relinked, self.homeless, self.scratch = zeros((4, capacity), np.int32)
+        self.link_distances = zeros(capacity)
 
     def reserve(self, n_new: int) -> None:
         """Make room for ``n_new`` more nodes, before this level's search."""
@@ -99,6 +101,7 @@ class Level(Struct):
         self.journal = grown(self.journal, capacity, self.n_entries)
         self.free = grown(self.free, capacity, self.n_free)
         self.relinked, self.homeless, self.scratch = np.empty((3, capacity), np.int32)
+        self.link_distances = zeros(capacity)
         self.space.grow(capacity)
         self.capacity = capacity
 

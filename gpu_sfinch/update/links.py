@@ -1,7 +1,7 @@
 """The first-neighbour graph of a level: what to ask the search, and what to do with its answers."""
 
 from gpu_sfinch.core.metric import distance
-from gpu_sfinch.runtime.jit import compiled, inlined
+from gpu_sfinch.runtime.jit import compiled, entry, inlined
 from gpu_sfinch.search.space import (
     BOTH,
     FOR_RECHECK,
@@ -18,10 +18,33 @@ from gpu_sfinch.update.components import list_homeless, separate
 from gpu_sfinch.update.level import FREE, LIVE, Level, edit, ring_append, ring_next, ring_remove
 
 
-@compiled
-def _recheck(level: Level, slot: int, target: int) -> float:
+@inlined
+def _has_first_bound(level: Level, slot: int) -> bool:
+    """Whether a changed node can start its search from the node that it links to."""
+    node = level.nodes[slot]
+    is_linked = node.state == LIVE and node.first_twin == NONE and NONE != node.link != slot
+    return is_linked and level.nodes[node.link].state == LIVE
+
+
+@entry
+def measure_links(level: Level, start: int, stop: int) -> None:
+    """Measure again the links to and from some of the journal's nodes. Safe from any thread."""
+    points, nodes = level.space.points, level.nodes
+    for old in level.journal[start:stop]:
+        slot, node = old.slot, nodes[old.slot]
+        if _has_first_bound(level, slot):
+            level.link_distances[slot] = distance(points, slot, points, node.link)
+        follower = NONE if node.state == FREE else node.first_in
+        while follower != NONE:
+            if nodes[follower].entry == NONE:
+                level.link_distances[follower] = distance(points, follower, points, slot)
+            follower = ring_next(level, node.first_in, follower)
+
+
+@inlined
+def _rechecked(level: Level, slot: int) -> float:
     level.space.counts[FOR_RECHECK] += 1
-    return distance(level.space.points, slot, level.space.points, target)
+    return level.link_distances[slot]
 
 
 @compiled
@@ -31,7 +54,7 @@ def _tell_follower(level: Level, follower: int, slot: int) -> None:
     if node.state == FREE:
         ask(space, follower, NEAREST)
         return
-    apart, before = _recheck(level, follower, slot), space.nodes[follower].distance
+    apart, before = _rechecked(level, follower), space.nodes[follower].distance
     if apart > before or (apart == before and node.key > level.journal[node.entry].key):
         ask(space, follower, NEAREST)
     offer(space, follower, space, slot, apart)
@@ -52,7 +75,10 @@ def _follows_heir(level: Level, slot: int, old_link: int) -> bool:
 
 @compiled
 def open_queries(level: Level) -> None:
-    """Turn the journal, which so far holds the added, moved and removed nodes, into queries."""
+    """Turn the journal, which so far holds the added, moved and removed nodes, into queries.
+
+    `measure_links` comes first.
+    """
     space, nodes, changed = level.space, level.nodes, level.journal[: level.n_entries]
     for old in changed:
         if old.state == LIVE and _follows_heir(level, old.slot, old.link):
@@ -69,8 +95,8 @@ def open_queries(level: Level) -> None:
         if node.first_twin != NONE:
             space.nodes[node.first_twin].key = nodes[node.first_twin].key
             offer(space, slot, space, node.first_twin, 0.0)
-        elif node.state == LIVE and NONE != node.link != slot and nodes[node.link].state == LIVE:
-            offer(space, slot, space, node.link, _recheck(level, slot, node.link))  # a first bound
+        elif _has_first_bound(level, slot):
+            offer(space, slot, space, node.link, _rechecked(level, slot))
         follower = node.first_in
         while follower != NONE:
             if nodes[follower].entry == NONE:

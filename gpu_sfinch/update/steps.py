@@ -13,11 +13,11 @@ from gpu_sfinch.update.centroids import clusters_a_chunk, restore_sums, sum_smal
 from gpu_sfinch.update.components import count_new_clusters, join
 from gpu_sfinch.update.level import Level, commit, has_room
 from gpu_sfinch.update.lineage import Lineage
-from gpu_sfinch.update.links import open_queries, relink
+from gpu_sfinch.update.links import measure_links, open_queries, relink
 from gpu_sfinch.update.rows import Rows, admit
 
-ADMIT, ASK, RELINK, JOIN, RESTORE_SUMS, TRACE = range(6)
-DONE, UPKEEP, ROOM_FOR_ROWS, SEARCH, ROOM_FOR_CLUSTERS, SUM, ROOM_FOR_LINEAGE = range(7)
+ADMIT, RECHECK, ASK, RELINK, JOIN, RESTORE_SUMS, TRACE = range(7)
+DONE, UPKEEP, ROOM_FOR_ROWS, MEASURE, SEARCH, ROOM_FOR_CLUSTERS, SUM, ROOM_FOR_LINEAGE = range(8)
 
 
 class Progress(Struct):
@@ -34,6 +34,11 @@ class Progress(Struct):
 
 @compiled
 def _advance_level(progress: Progress, level: Level) -> int:
+    if progress.step == RECHECK:
+        progress.step = ASK
+        if level.n_entries > clusters_a_chunk(level) and not level.is_rows:
+            return MEASURE
+        measure_links(level, 0, level.n_entries)
     if progress.step == ASK:
         open_queries(level)
         progress.step = RELINK
@@ -71,14 +76,14 @@ def advance(progress: Progress) -> int:
             return UPKEEP
         if not admit(rows):
             return ROOM_FOR_ROWS
-        progress.step, progress.depth = ASK, 0
+        progress.step, progress.depth = RECHECK, 0
     for _ in range(progress.depth):
         level = level.upper
     while address_of(level) and level.n_entries:
         request = _advance_level(progress, level)
         if request != DONE:
             return request
-        level, progress.step, progress.depth = level.upper, ASK, progress.depth + 1
+        level, progress.step, progress.depth = level.upper, RECHECK, progress.depth + 1
 
     level = rows.level
     while address_of(level):

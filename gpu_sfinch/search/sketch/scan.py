@@ -138,7 +138,8 @@ def _load_queries(
     sketch: Sketch, work: Workspace, askers: Space, queries: Slots, meeting: int
 ) -> None:
     work.are_own, work.any_reverse = own_slot(askers, queries[0], sketch.space) != NONE, 0
-    work.skips_known, work.is_visiting = meeting != ALL_TILES, False
+    work.skips_known = meeting != ALL_TILES or (work.are_own and not askers.is_ward)
+    work.is_visiting = False
     if not work.are_own:
         encode(sketch, work, askers.points, queries, work.fine, False)
     for row in range(len(queries)):
