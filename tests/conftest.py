@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from gpu_sfinch.search import approximate, tuning
+from gpu_sfinch.search.cells import planning
 from gpu_sfinch.update import lineage
 
 settings.register_profile(
@@ -38,7 +39,8 @@ def short_log(monkeypatch):
 
 @pytest.fixture
 def small_cells(monkeypatch):
-    """Let `recall=` be approximate on a few thousand rows."""
+    """Let `recall=` be approximate on a few thousand rows, with joins."""
     monkeypatch.setattr(approximate, "FEWEST_NODES", 3000)
     monkeypatch.setattr(approximate, "CELL_SIZE", 32)
     monkeypatch.setattr(approximate, "_CHECKED", (400, 400))
+    monkeypatch.setattr(planning, "_JOIN_VISITS", 0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpu_sfinch.core.metric import CHUNK, Points, load_point, load_values
 from gpu_sfinch.runtime import simd
+from gpu_sfinch.runtime.intrinsics import prefetch
 from gpu_sfinch.runtime.jit import compiled, entry, generic, inlined
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.structs import Struct, grown
@@ -18,6 +19,7 @@ ABSENT = -1
 _ODD = 0x632BE59BD9B4E019
 _SALTS = np.random.default_rng(0).integers(1 << 62, size=CHUNK)
 _HASHED_VALUES = 1 << 19  # a thread's chunk
+_AHEAD = 16  # slots, whose buckets are on their way from memory
 
 
 class PointSet(Struct):
@@ -78,7 +80,12 @@ def _hash_all(table: PointSet, start: int, stop: int) -> None:
 
 @entry
 def _enter_all(table: PointSet, firsts: Slots) -> None:
+    last = len(firsts) - 1
     for slot in range(len(firsts)):
+        prefetch(table.buckets, _bucket(table, min(slot + 2 * _AHEAD, last)))
+        rival = max(table.buckets[_bucket(table, min(slot + _AHEAD, last))], 0)
+        prefetch(table.hashes, rival)
+        prefetch(table.chains, rival)
         firsts[slot] = find_or_enter(table, slot)
 
 

@@ -134,9 +134,13 @@ def _count_arcs(graph: RankGraph) -> None:
 
 @entry
 def _fill(graph: RankGraph, ends: Int64s) -> None:
-    targets, weights = graph.targets, graph.weights
+    targets, weights, near, last = graph.targets, graph.weights, graph.near, len(ends) - 1
     for vertex in range(len(ends)):
-        for rank, other in enumerate(graph.near[vertex]):
+        for rank, other in enumerate(near[vertex]):
+            prefetch(ends, max(near[min(vertex + 2, last), rank], 0))
+            coming = ends[max(near[min(vertex + 1, last), rank], 0)]
+            prefetch(targets, coming)
+            prefetch(weights, coming)
             if other == NONE:
                 continue
             weight, back = _BY_RANK[rank], graph.back[vertex, rank]

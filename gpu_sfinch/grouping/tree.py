@@ -16,17 +16,25 @@ from gpu_sfinch.hierarchy import after_merges
 from gpu_sfinch.linkage.merging import closest_pairs
 from gpu_sfinch.runtime.intrinsics import prefetch
 from gpu_sfinch.runtime.jit import allocating_entry
+from gpu_sfinch.runtime.threads import run_chunks
 from gpu_sfinch.runtime.types import Floats, Int64s, Int64Table, Slots
 
 _FEWEST_LEAVES, _LEAF_SIZE = 1500, 16  # rounds go on until there are so few leaves, or so large
 _COHESIVE = 0.9  # a cluster with this cohesion may be a whole group, so no round makes it link
 _AHEAD = 4  # vertices, whose arcs are fetched early
+_CHUNK, _MOST_CHUNKS = 16_384, 64  # vertices; each chunk has a sum for every cluster
 
 
 def cluster_graph(graph: RankGraph, labels: np.ndarray) -> ClusterGraph:
     """The graph of the clusters that have these vertices."""
     sizes, order = np.bincount(labels), np.argsort(labels, kind="stable")
-    ends, weights = _links(graph, labels.astype(np.int32), order, len(sizes))
+    edges, labels, parts = np.r_[0, sizes.cumsum()], labels.astype(np.int32), {}
+
+    def link(start: int, stop: int) -> None:
+        parts[start] = _links(graph, labels, order[edges[start] : edges[stop]], len(sizes))
+
+    run_chunks(link, len(sizes), 1 + len(sizes) // min(1 + len(labels) // _CHUNK, _MOST_CHUNKS))
+    ends, weights = map(np.concatenate, zip(*map(parts.pop, sorted(parts)), strict=True))
     return ClusterGraph.of_links(sizes, ends, *np.frexp(weights))
 
 
@@ -34,14 +42,18 @@ def cluster_graph(graph: RankGraph, labels: np.ndarray) -> ClusterGraph:
 def _links(
     graph: RankGraph, labels: Slots, order: Int64s, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Their ends and weights. ``order`` lists the vertices by cluster."""
+    """Their ends and weights, from the lower end. ``order`` lists some clusters' vertices."""
     sums, met = np.zeros(count, np.int64), np.empty(count + 1, np.int32)
-    most, n_links, n_met = len(graph.targets) // 2, 0, 0
+    offsets, last, most, n_links, n_met = graph.offsets, len(order) - 1, 0, 0, 0
+    for vertex in order:
+        most += offsets[vertex + 1] - offsets[vertex]
     ends, weights = np.empty((most, 2), np.int32), np.empty(most)
     for at, vertex in enumerate(order):
-        low, coming = labels[vertex], graph.offsets[order[min(at + _AHEAD, len(order) - 1)]]
-        prefetch(graph.targets, coming)
-        prefetch(graph.weights, coming)
+        low, coming = labels[vertex], order[min(at + _AHEAD, last)]
+        prefetch(offsets, order[min(at + 2 * _AHEAD, last)])
+        for arc in range(offsets[coming], offsets[coming + 1], 16):
+            prefetch(graph.targets, arc)
+            prefetch(graph.weights, arc)
         for arc in range(graph.offsets[vertex], graph.offsets[vertex + 1]):
             high = met[n_met] = labels[graph.targets[arc]]
             n_met += (high > low) & (sums[high] == 0)

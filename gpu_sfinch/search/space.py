@@ -13,9 +13,9 @@ Its owner and a search take turns::
 A search must offer each query every node that could be among its ``k`` nearest. It must also offer
 a `BOTH` query to each resting node whose `reach` it is within: these are its *reverse* neighbours.
 It may offer more, in any order and from any thread, because `offer` keeps the best by distance and
-then by key. So no search can change a result, only its speed. It may leave out a pair that is ranked
-already: when a node moves, the owner asks again or makes a new offer for those that rank it. Only
-under Ward's rule is that left to the search.
+then by key. So no search can change a result, only its speed. It may leave out a pair that is
+ranked already: when a node moves, the owner asks again or makes a new offer for those that rank it.
+Only under Ward's rule is that left to the search.
 
 A node's role is `RESTING` between searches. `ask` makes it `NEAREST` or `BOTH`, which `is_open`
 tells. An index that answers it early marks it `ANSWERED`, and a resting node that takes an offer

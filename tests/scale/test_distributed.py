@@ -152,10 +152,11 @@ def test_every_linkage_takes_a_client_and_a_budget(client, fit):
 
 
 @pytest.mark.usefixtures("small_cells")
-def test_recall_gives_the_one_process_result(client):
+@pytest.mark.parametrize(("k", "recall"), [(3, 0.8), (12, 0.9)])
+def test_recall_gives_the_one_process_result(client, k, recall):
     X = topics(5000)
     here, there = (
-        gs.nearest_neighbors(X, 3, "cosine", recall=0.8, client=one) for one in (None, client)
+        gs.nearest_neighbors(X, k, "cosine", recall=recall, client=one) for one in (None, client)
     )
     assert there.approximate and there.recall == here.recall
     np.testing.assert_array_equal(there.indices, here.indices)

@@ -12,8 +12,9 @@ from gpu_sfinch import geodesic
 from gpu_sfinch.cli import main
 from gpu_sfinch.compat import FINCH
 from gpu_sfinch.core.validation import as_points
-from gpu_sfinch.search.cells import routing
+from gpu_sfinch.search.cells import joins, planning, routing
 from gpu_sfinch.search.cells.codes import BYTES, TERM, codes_of
+from gpu_sfinch.search.cells.visits import CpuVisits
 from tests.samples import KINDS, sample, topics
 
 pytestmark = pytest.mark.usefixtures("small_cells")
@@ -46,6 +47,24 @@ def test_it_is_the_same_on_every_processor_and_thread_count(rows, threads, monke
     monkeypatch.setattr(routing, "_NARROWEST", 32)
     found = gs.nearest_neighbors(rows.astype(np.float32), 3, recall=0.9)
     assert hashlib.sha256(found.indices.tobytes()).hexdigest()[:12] == "90ff9c407931"
+
+
+@pytest.mark.parametrize(("gain", "n_visits", "n_joins"), [(0.14, 1, 1), (5, 2, 2)])
+def test_joins_replace_visits_and_too_weak_ones_are_made_up_for(
+    gain, n_visits, n_joins, monkeypatch
+):
+    rng, calls = np.random.default_rng(0), []
+    X = np.tanh(rng.normal(size=(8000, 12)) @ rng.normal(size=(12, 48)))
+    visit, follow = CpuVisits.visit, joins._list_followers
+    monkeypatch.setattr(CpuVisits, "visit", lambda *given: (calls.append("visit"), visit(*given)))
+    monkeypatch.setattr(joins, "_list_followers", lambda join: (calls.append("join"), follow(join)))
+    monkeypatch.setattr(planning, "_JOIN_GAIN", gain)
+    found = gs.nearest_neighbors(X, 6, recall=0.95)
+    assert (calls.count("visit"), calls.count("join")) == (n_visits, n_joins)
+    true = NearestNeighbors(n_neighbors=6).fit(X).kneighbors()[1]
+    assert 0.95 <= (found.indices[:, :, None] == true[:, None]).any(axis=1).mean() < 1
+    monkeypatch.setenv("SFINCH_THREADS", "5")
+    np.testing.assert_array_equal(gs.nearest_neighbors(X, 6, recall=0.95).indices, found.indices)
 
 
 def test_a_choice_of_cells_that_is_too_narrow_is_widened(rows, monkeypatch):

@@ -32,6 +32,15 @@ def codes_of(points: Points, slots: np.ndarray, chosen: Any = slice(None)) -> np
     return _codes(points, slots[chosen], center, scale)
 
 
+def code_points(points: Points, slots: np.ndarray, chosen: np.ndarray) -> Points:
+    """The same as rows of unsigned bytes, which are as far apart."""
+    codes = codes_of(points, slots, chosen)
+    codes[:, :BYTES] = 0
+    table = codes.view(np.uint8)
+    table ^= 0x80
+    return Points(table, cosine=False)
+
+
 def rounded(table: np.ndarray) -> np.ndarray:
     """The codes of rows that are in the bytes' units already."""
     return _codes(Points(table, cosine=False), np.arange(len(table)), np.zeros(table.shape[1]), 1.0)

@@ -7,10 +7,10 @@ import numpy as np
 
 from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.intrinsics import prefetch
-from gpu_sfinch.runtime.jit import allocating_entry, entry
+from gpu_sfinch.runtime.jit import allocating_entry, inlined
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.threads import run_chunks
-from gpu_sfinch.runtime.types import FloatTable, Int32s, Int32Table, Int64s, UInt16Table
+from gpu_sfinch.runtime.types import Int32s, Int32Table, Int64s, UInt16Table
 from gpu_sfinch.search.cells.codes import BYTES, START, TERM, rounded
 from gpu_sfinch.search.sketch.basis import PANEL
 from gpu_sfinch.search.sketch.highest import LEAST_KEY, MOST_PLACES, STEP, highest, keyed, place_of
@@ -26,6 +26,7 @@ _TRAINED, _PASSES = 24, 4  # codes for each centre, drawn anew for each pass
 _TRIED, _COMPARED, _AGREEMENT = 256, 8, 0.99  # codes, and their nearest cells, to try a choice on
 
 _JOB = 2048  # codes that share one copy of their centres
+_AHEAD = 8  # codes that are on their way from memory
 
 
 class Cells:
@@ -55,7 +56,7 @@ class Cells:
         wanted = self.nearest(codes, tried, _COMPARED)
         ranks = np.array(
             [
-                np.searchsorted(np.sort(keys := self._keys(district)), keys[cells])
+                np.count_nonzero((keys := self._keys(district)) < keys[cells, np.newaxis], axis=1)
                 for district, cells in zip(
                     districts.nearest(codes, tried, 1)[:, 0], wanted, strict=True
                 )
@@ -115,20 +116,27 @@ class Cells:
 def _centers(codes: np.ndarray, rows: np.ndarray, homes: np.ndarray) -> np.ndarray:
     """The cells' means, stretched to their codes' norm: a short one would draw in every stray."""
     sizes, squares = np.bincount(homes), np.bincount(homes, -2.0 * codes[rows, TERM])
-    sums = np.zeros((len(sizes), 4 * (codes.shape[1] - BYTES)))
+    sums = np.zeros((len(sizes), 4 * (codes.shape[1] - BYTES)), np.int32)
     _add_bytes(codes, rows, homes, sums)
     is_used = sizes > _TRAINED // 8  # the others make way for new ones, mostly in crowded cells
-    sums, sizes, squares = sums[is_used], sizes[is_used], squares[is_used]
+    sums, sizes, squares = sums[is_used].astype(float), sizes[is_used], squares[is_used]
     stretch = np.sqrt(squares / sizes / np.maximum(np.square(sums).sum(axis=1), 1))
     return rounded(sums * stretch[:, np.newaxis])
 
 
-@entry
-def _add_bytes(codes: Int32Table, rows: Int64s, homes: Int32s, sums: FloatTable) -> None:
+@allocating_entry
+def _add_bytes(codes: Int32Table, rows: Int64s, homes: Int32s, sums: Int32Table) -> None:
     for at in range(len(rows)):
-        total = sums[homes[at]]
+        _prefetch_code(codes, rows[min(at + _AHEAD, len(rows) - 1)])
+        total, own = sums[homes[at]], codes[rows[at], BYTES:].view(np.int8)
         for column in range(len(total)):
-            total[column] += np.int8(codes[rows[at], BYTES + column // 4] >> column % 4 * 8)
+            total[column] += own[column]
+
+
+@inlined
+def _prefetch_code(codes: Int32Table, row: int) -> None:
+    for word in range(0, codes.shape[1], 16):
+        prefetch(codes, row * codes.shape[1] + word)
 
 
 @allocating_entry
@@ -162,8 +170,7 @@ def _route(
         a, b = rows[job[top]] * width, rows[job[min(top + 1, last)]] * width
         c, d = rows[job[min(top + 2, last)]] * width, rows[job[min(top + 3, last)]] * width
         for coming in job[top + 4 : top + 8]:
-            for word in range(0, width, 16):
-                prefetch(codes, rows[coming] * width + word)
+            _prefetch_code(codes, rows[coming])
         for at in range(0, size, PANEL):
             starts = (
                 simd.spread(codes, a + START, PANEL),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpu_sfinch.runtime.intrinsics import prefetch
-from gpu_sfinch.runtime.jit import entry
+from gpu_sfinch.runtime.jit import allocating_entry
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.progress import report
 from gpu_sfinch.runtime.types import Int32s, Int64s, UInt16s, UInt16Table
@@ -63,13 +63,14 @@ class Visits(ABC):
         at_rank = n - np.bincount(counts).cumsum()  # how many nodes make a visit of each rank
         before = np.r_[0, at_rank.cumsum()]
         visitors = zeros(min(n * _VISITS_AT_ONCE, int(before[-1])), np.int32)
+        homes, counts = self._homes[self._order], counts[self._order]
         first = int(np.array_equal(routes[:, 0], self._homes))
         while at_rank[first]:  # the nearest cells first, since they tighten the bounds most
             report("nearest cells", before[first], before[-1])
             fitting = np.searchsorted(before, before[first] + len(visitors), "right") - 1
             last = min(2 * first + 2, int(fitting), len(at_rank) - 1)
             offsets = np.zeros(len(edges) + 1, np.int64)
-            _list_visitors(routes, counts, self._homes, self._order, first, last, offsets, visitors)
+            _list_visitors(routes, counts, homes, self._order, first, last, offsets, visitors)
             yield offsets[:-1], visitors
             first = last
 
@@ -96,7 +97,7 @@ class CpuVisits(Visits):
         self.index.answer(slots)
 
 
-@entry
+@allocating_entry
 def _list_visitors(
     routes: UInt16Table,
     counts: Int32s,
@@ -107,20 +108,26 @@ def _list_visitors(
     offsets: Int64s,
     visitors: Int32s,
 ) -> None:
-    """The positions that have each cell, other than their own, at these ranks: a counting sort."""
-    n_cells = len(offsets) - 2
-    for node in range(len(routes)):
-        for cell in routes[node, first : min(last, counts[node])]:
-            if cell != homes[node] and cell < n_cells:
+    """The positions that have each cell, other than their own, at these ranks: a counting sort.
+
+    ``counts`` and ``homes`` go by position. Each route is fetched once, and copied to ``listed``.
+    """
+    n_cells, n_listed = len(offsets) - 2, 0
+    listed = np.empty(len(visitors), np.uint16)
+    for position, node in enumerate(order):
+        coming = min(position + _AHEAD, len(order) - 1)
+        if counts[coming] > first:
+            prefetch(routes, order[coming] * routes.shape[1] + first)
+        for cell in routes[node, first : min(last, counts[position])]:
+            listed[n_listed], n_listed = cell, n_listed + 1
+            if cell != homes[position] and cell < n_cells:
                 offsets[cell + 2] += 1
     for cell in range(n_cells):
         offsets[cell + 2] += offsets[cell + 1]
-    for position, node in enumerate(order):
-        coming = order[min(position + _AHEAD, len(order) - 1)]
-        prefetch(routes, coming * routes.shape[1] + first)
-        prefetch(counts, coming)
-        prefetch(homes, coming)
-        for cell in routes[node, first : min(last, counts[node])]:
-            if cell != homes[node] and cell < n_cells:
+    n_listed = 0
+    for position in range(len(order)):
+        for _ in range(first, min(last, counts[position])):
+            cell, n_listed = listed[n_listed], n_listed + 1
+            if cell != homes[position] and cell < n_cells:
                 visitors[offsets[cell + 1]] = position
                 offsets[cell + 1] += 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpu_sfinch.core.metric import CHUNK, Points, load_point, prefetch_point
 from gpu_sfinch.runtime import simd
-from gpu_sfinch.runtime.intrinsics import atomic_add
+from gpu_sfinch.runtime.intrinsics import atomic_add, prefetch
 from gpu_sfinch.runtime.jit import compiled, entry
 from gpu_sfinch.runtime.types import Floats, Int16s, Int16Table, Slots
 from gpu_sfinch.search.sketch.basis import PANEL, RADIUS
@@ -26,6 +26,7 @@ from gpu_sfinch.search.sketch.shorten import enter, squared_norm
 from gpu_sfinch.search.space import MOVED, REMOVED, reach
 
 _SLACK = 1 + 2.0**-30
+_AHEAD = 16  # nodes that are on their way from memory
 
 
 @entry
@@ -97,7 +98,10 @@ def encode(
     for start in range(0, len(slots), ENCODED_ROWS):
         some, targets = slots[start : start + ENCODED_ROWS], work.chosen
         for row, slot in enumerate(some):
-            prefetch_point(points, some[min(row + 2, len(some) - 1)])
+            coming = slots[min(start + row + 4, len(slots) - 1)]
+            prefetch_point(points, coming)
+            if own:
+                prefetch(sketch.space.nodes, coming)
             targets[row] = sketch.space.nodes[slot].place - 1 if own else start + row
             target = work.centered[row] if len(sketch.axes) else out[targets[row]]
             _center(sketch, points, slot, work.scratch, target)
@@ -159,7 +163,8 @@ def assign(sketch: Sketch) -> bool:
 def install(sketch: Sketch, work: Workspace, slots: Slots) -> None:
     """Enter nodes, whose fine sketches are in place, into the panels and boxes."""
     box_width = sketch.boxes.shape[1] // 2
-    for slot in slots:
+    for at, slot in enumerate(slots):
+        prefetch(sketch.space.nodes, slots[min(at + _AHEAD, len(slots) - 1)])
         position = sketch.space.nodes[slot].place - 1
         panel, lane, tile = position // PANEL, position % PANEL, position // TILE
         sketch.slots[position] = slot
@@ -177,11 +182,12 @@ def install(sketch: Sketch, work: Workspace, slots: Slots) -> None:
 
 
 @entry
-def reset_reaches(sketch: Sketch, slots: Slots) -> None:
-    """Set each node's reach from its present distance, whatever its role."""
-    for slot in slots:
-        node = sketch.space.nodes[slot]
-        sketch.reaches[node.place - 1] = limit_for(sketch, node.distance)
+def reset_reaches(sketch: Sketch, start: int, stop: int) -> None:
+    """Set some positions' reaches from their nodes' present distances, whatever their roles."""
+    for position in range(start, stop):
+        prefetch(sketch.space.nodes, sketch.slots[min(position + _AHEAD, stop - 1)])
+        node = sketch.space.nodes[sketch.slots[position]]
+        sketch.reaches[position] = limit_for(sketch, node.distance)
 
 
 @entry

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -150,7 +151,7 @@ class SketchIndex:
         self.visit(np.r_[0 : sketch.size : TILE, sketch.size], ceiling=sketch.usual_limit)
         encode.refresh_tile_reaches(sketch)
         self._search(space, slots, scan.EARLIER_TILES)
-        encode.reset_reaches(sketch, slots)
+        self._reset_reaches()
         encode.refresh_tile_reaches(sketch)
         unanswered = slots[sketch.reaches[: sketch.size] > sketch.usual_limit]
         if len(unanswered):
@@ -166,7 +167,7 @@ class SketchIndex:
     ) -> None:
         """See `scan.visit`. The first visit has no visitors named: each run meets itself."""
         if are_at_home := visitors is None:
-            encode.reset_reaches(self._sketch, self._sketch.slots[: self._sketch.size])
+            self._reset_reaches()
             offsets, visitors = edges, np.arange(self._sketch.size, dtype=np.int32)
 
         def visit_chunk(start: int, stop: int) -> None:
@@ -184,6 +185,9 @@ class SketchIndex:
         if len(known := distances[distances > 0]):
             usual = np.quantile(known, tuning.USUAL_QUANTILE, method="higher") * 1.05
             self._sketch.usual_limit = encode.limit_for(self._sketch, usual)
+
+    def _reset_reaches(self) -> None:
+        run_chunks(partial(encode.reset_reaches, self._sketch), self._sketch.size, 1 << 15)
 
     def _workspace(self) -> Workspace:
         thread = threading.get_ident()
