@@ -37,6 +37,7 @@ STAGE_OVERHEAD = 12  # of one, beyond its width
 STAGE_STEP = 48  # at most, from one to the next
 LATER_COST = 8  # the first is made as long as leaves this much to the others
 LATER_SHARE = 0.5  # or this share of what the next would add to it
+LONE_ALLOWANCE = 5  # times as much for a query on its own, whose first stage waits for memory
 
 # When to rebuild. `streams` shows the slowest inserts.
 INCUMBENT_SHARE = 0.8  # of its cycles, so that the sketches in use win a close contest

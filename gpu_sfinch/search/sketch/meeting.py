@@ -10,6 +10,7 @@ from gpu_sfinch.runtime.dots import dot_pairs, pair_differences
 from gpu_sfinch.runtime.intrinsics import bit_count, lowest_bit, prefetch, stack_array
 from gpu_sfinch.runtime.jit import compiled, generic, inlined
 from gpu_sfinch.runtime.types import Int32s, Int32Table
+from gpu_sfinch.search import tuning
 from gpu_sfinch.search.sketch.basis import PANEL
 from gpu_sfinch.search.sketch.encode import limit_for
 from gpu_sfinch.search.sketch.highest import LEAST_KEY, STEP, highest, keyed, place_of
@@ -36,6 +37,8 @@ from gpu_sfinch.search.space import (
 
 _SETTLING = 16  # meetings with no later cost that undo a stage
 _CACHED_WORDS = 1 << 12  # of panels, that stay in the nearest cache while the rows pass
+_LONE = 2  # rows, up to which a meeting's first stage waits for memory
+_AHEAD = 64  # positions, whose panels are then on their way
 
 
 @inlined
@@ -279,14 +282,28 @@ def _list_item(work: Workspace, n_items: int, item: int, lanes: int) -> int:
     return n_items + (lanes != 0)
 
 
+@inlined
+def _prefetch_stage(sketch: Sketch, at: int, panel: int) -> None:
+    """What a sweep reads soon: it goes up each tile, and down from tile to tile."""
+    stage, position = sketch.stages[at], panel * PANEL + _AHEAD
+    position -= 2 * TILE * (position % TILE < _AHEAD)
+    top = max(position, 0) // PANEL * sketch.panels.shape[1]
+    for offset in range((top + stage.first) * PANEL, (top + stage.last) * PANEL, LANES):
+        prefetch(sketch.panels, offset)
+    for offset in range(0, PANEL, LANES):
+        prefetch(sketch.panels, (top + stage.term) * PANEL + offset)
+
+
 @generic
 def _filter_items(
-    sketch: Sketch, work: Workspace, at: int, start: int, stop: int, are_bytes: bool
+    sketch: Sketch, work: Workspace, at: int, start: int, stop: int, is_cold: bool, are_bytes: bool
 ) -> int:
     end = start
     for place in range(np.uint64(start), np.uint64(stop)):
         item = work.items[place]
         panel, row = item // TILE, item % TILE
+        if is_cold:
+            _prefetch_stage(sketch, at, panel)
         floor = simd.spread(work.floors, row * work.floors.shape[1] + at, PANEL)
         floor = simd.minimum(_reverse_floors(sketch, work, at, panel), floor)
         lanes = simd.below(floor, _scores(sketch, work, at, panel, row, are_bytes))
@@ -295,11 +312,11 @@ def _filter_items(
 
 
 @compiled
-def _refine(sketch: Sketch, work: Workspace, at: int, start: int, stop: int) -> int:
+def _refine(sketch: Sketch, work: Workspace, at: int, start: int, stop: int, is_cold: bool) -> int:
     """Keep, from ``start`` on, the items that a stage leaves. Returns where they end."""
     if sketch.stages[at].are_bytes:
-        return _filter_items(sketch, work, at, start, stop, True)
-    return _filter_items(sketch, work, at, start, stop, False)
+        return _filter_items(sketch, work, at, start, stop, is_cold, True)
+    return _filter_items(sketch, work, at, start, stop, is_cold, False)
 
 
 @compiled
@@ -314,7 +331,7 @@ def _filter(sketch: Sketch, work: Workspace, at: int, first: int, last: int, row
             end = _list_item(
                 work, end, panel * TILE + row, _lanes_between(sketch, panel, first, last)
             )
-    return _refine(sketch, work, at, n_items, end)
+    return _refine(sketch, work, at, n_items, end, len(rows) <= _LONE)
 
 
 @compiled
@@ -337,8 +354,10 @@ def meet(
         if at == NONE or checking <= cost:
             later += checking
             break
-        n_items, later = _refine(sketch, work, at, 0, n_items), later + cost
-    drift = min((later / (n_pairs * sketch.stages[int(work.depth)].allowance) - 1) / _SETTLING, 1.0)
+        n_items, later = _refine(sketch, work, at, 0, n_items, False), later + cost
+    allowance = sketch.stages[int(work.depth)].allowance * n_pairs
+    allowance *= tuning.LONE_ALLOWANCE if len(rows) <= _LONE else 1
+    drift = min((later / allowance - 1) / _SETTLING, 1.0)
     depth = work.depth + drift * min(1.0, len(rows) / 16)
     work.depth = min(max(depth, 0.0), len(sketch.stages) - 0.001)
     _list_survivors(sketch, work, askers, n_items)
