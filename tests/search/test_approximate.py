@@ -41,12 +41,13 @@ def test_it_finds_the_share_that_it_reports(rows, metric, k, recall):
 
 
 @pytest.mark.parametrize("threads", ["1", "3"])
-def test_it_is_the_same_on_every_processor_and_thread_count(rows, threads, monkeypatch):
+@pytest.mark.parametrize(("k", "digest"), [(3, "90ff9c407931"), (12, "502d16114c4a")])
+def test_it_is_the_same_on_every_processor_and_thread_count(rows, k, digest, threads, monkeypatch):
     """The digest was the same with AVX2 and SSE2. It changes only with the method."""
     monkeypatch.setenv("SFINCH_THREADS", threads)
     monkeypatch.setattr(routing, "_NARROWEST", 32)
-    found = gs.nearest_neighbors(rows.astype(np.float32), 3, recall=0.9)
-    assert hashlib.sha256(found.indices.tobytes()).hexdigest()[:12] == "90ff9c407931"
+    found = gs.nearest_neighbors(rows.astype(np.float32), k, recall=0.9)
+    assert hashlib.sha256(found.indices.tobytes()).hexdigest()[:12] == digest
 
 
 @pytest.mark.parametrize(("gain", "n_visits", "n_joins"), [(0.14, 1, 1), (5, 2, 2)])
