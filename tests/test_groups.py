@@ -154,3 +154,10 @@ def test_the_tree_and_its_best_covers_against_trying_all():
         labels = tree.best_cover_of(k, worth) if k else tree.best_cover(worth)
         total = sum(by_rows[frozenset(np.flatnonzero(labels == one))] for one in set(labels))
         assert total == pytest.approx(expected)
+
+
+def test_many_faint_groups_are_not_taken_for_one_body():
+    """Nearly half of the edges are cut, but chance would cut nearly all."""
+    rng, classes = np.random.default_rng(0), np.arange(4000) % 100
+    X = 0.7 * rng.normal(size=(100, 64))[classes] + rng.normal(size=(4000, 64))
+    assert adjusted_rand_score(classes, gs.groups(X).labels) > 0.6

@@ -23,6 +23,7 @@ _STEADY_RANK = 6  # the distances to nearer neighbours vary too much by chance
 _CORE = 0.25  # of an island's vertices: its densest
 # Cuts through one Gaussian exceed these; those between the classes of real data seldom do.
 _THROUGH_CORE, _THROUGH_PAIRS, _LIKE_CHANCE = 0.75, 0.7, 0.4
+_BEYOND_CHANCE = 10  # groups that keep so many times the edges that chance would are real
 
 
 def joined(
@@ -152,7 +153,8 @@ def _islands(
     by_chance = 1 - np.bincount(of_group, np.bincount(labels) ** 2) / sizes**2
     is_through = share(n_cut * is_core, n_edges * is_core) >= _THROUGH_CORE * usual
     is_through &= share(n_mutual_cut, n_mutual) >= _THROUGH_PAIRS * usual
-    return islands, is_through | (usual >= _LIKE_CHANCE * by_chance)
+    is_chance = (usual >= _LIKE_CHANCE * by_chance) & (1 - usual < _BEYOND_CHANCE * (1 - by_chance))
+    return islands, is_through | is_chance
 
 
 @allocating_entry
