@@ -8,7 +8,7 @@ from typing import NoReturn
 from gpu_sfinch import __version__
 
 _FORMATS = "CSV, JSON, Parquet, NumPy, HDF5, MATLAB, ARFF, LIBSVM, .fvecs and more; - for a pipe"
-_SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -157,11 +157,9 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-class Seconds(float):
-    """An age that was given with a unit."""
-
-
 def _age(text: str) -> float:
+    from gpu_sfinch.live.slips import Seconds
+
     found = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]+)?)([smhdw]?)", text)
     if not found or float(found[1]) == 0:
         raise argparse.ArgumentTypeError(

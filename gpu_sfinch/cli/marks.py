@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from gpu_sfinch.cli.arguments import Seconds
 from gpu_sfinch.cli.preparing import parse_times
 from gpu_sfinch.core.errors import RowError
 from gpu_sfinch.core.validation import as_seconds
 from gpu_sfinch.io.table import Table, shown
 from gpu_sfinch.live.ledger import Key
-from gpu_sfinch.live.slips import check_seconds, slips
+from gpu_sfinch.live.slips import slips
 
 
 def with_marks(block: Table, max_age: float | None = None, clock: float = -math.inf) -> Table:
@@ -28,8 +27,6 @@ def with_marks(block: Table, max_age: float | None = None, clock: float = -math.
             faults.setdefault(row, block.explain(row, f"has {found}: give text or a whole number"))
     if times is not None:
         times, are_dates, causes = _read_times(times)
-        if isinstance(max_age, Seconds) and clock == -math.inf:
-            check_seconds(times, are_dates, max_age)
         if max_age:
             causes |= slips(times, are_dates, clock, max_age)
         for row, cause in causes.items():

@@ -15,7 +15,7 @@ import numpy as np
 
 from gpu_sfinch.core.errors import RowError
 from gpu_sfinch.core.validation import Vetted, as_seconds
-from gpu_sfinch.live.slips import check_seconds, slips
+from gpu_sfinch.live.slips import Seconds, slips
 from gpu_sfinch.runtime.types import NONE
 from gpu_sfinch.update.rows import Rows
 
@@ -32,27 +32,23 @@ def as_keys(keys: Any) -> list[Key]:
     return [str(key) if isinstance(key, str) else int(key) for key in listed]
 
 
-def is_span(max_age: Any) -> bool:
-    return isinstance(max_age, timedelta | np.timedelta64)
-
-
 def check_max_age(max_age: Any) -> float | None:
-    """As a number; a time span in seconds."""
+    """As a number; a time span as `Seconds`."""
     if max_age is None:
         return None
     age = max_age
-    if is_span(age):
-        age = np.timedelta64(age, "us") / np.timedelta64(1, "s")
+    if isinstance(age, timedelta | np.timedelta64):
+        age = Seconds(np.timedelta64(age, "us") / np.timedelta64(1, "s"))
     if isinstance(age, bool) or not isinstance(age, Real) or not 0 < float(age) < math.inf:
         raise ValueError(f"max_age must be a number or a timedelta above 0, not {max_age!r}")
-    return float(age)
+    return age if isinstance(age, Seconds) else float(age)
 
 
 class Ledger:
     """Rows that have neither a key nor a time have no entry."""
 
     def __init__(self, max_age: Any) -> None:
-        self.max_age, self._is_span = check_max_age(max_age), is_span(max_age)
+        self.max_age = check_max_age(max_age)
         self.clock = -math.inf  # the latest time of any row so far
         self._entries: dict[int, Entry] = {}  # some are of rows that have left
         self._id_of: dict[Key, int] = {}
@@ -130,8 +126,6 @@ class Ledger:
     def _vet(self, rows: Rows, times: Any, count: int) -> np.ndarray:
         seconds, are_dates = as_seconds(times, count)
         if self.max_age:
-            if self._is_span and self.clock == -math.inf:
-                check_seconds(seconds, are_dates, self.max_age)
             clock = self.clock if rows.level.n_live else -math.inf
             for row, cause in slips(seconds, are_dates, clock, self.max_age):
                 raise RowError(row, cause)

@@ -9,6 +9,7 @@ from gpu_sfinch.core.validation import check_integer
 from gpu_sfinch.grouping.result import News
 from gpu_sfinch.live.history import History
 from gpu_sfinch.live.ledger import Ledger, as_keys
+from gpu_sfinch.live.slips import Seconds
 from gpu_sfinch.update.rows import Rows
 
 _BY_ROW = ("ids", "labels", "proposed", "finer")
@@ -23,7 +24,8 @@ def unpack(
     groups = vars(history).copy()
     arrays = {f"group_{name}": groups.pop(name).astype(np.int64) for name in _BY_ROW}
     clock = ledger.clock if ledger.clock > -math.inf else None
-    return {"entries": ledger.entries(rows), "clock": clock, "groups": groups}, arrays
+    settings = {"entries": ledger.entries(rows), "clock": clock, "groups": groups}
+    return settings | {"age_has_unit": isinstance(ledger.max_age, Seconds)}, arrays
 
 
 def restore(
@@ -42,6 +44,8 @@ def restore(
     ]
     ledger.catch_up(n_seen)
     ledger.clock = -math.inf if settings["clock"] is None else float(settings["clock"])
+    if ledger.max_age and settings.get("age_has_unit"):
+        ledger.max_age = Seconds(ledger.max_age)
 
     groups = settings["groups"]
     fields: dict[str, Any] = {name: arrays[f"group_{name}"].astype(np.int64) for name in _BY_ROW}

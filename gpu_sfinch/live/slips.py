@@ -13,13 +13,19 @@ _LONGEST_PAUSE = 100  # times max_age, for a number that more than doubles the c
 _CAUSE = "so far ahead that every other row would expire"
 
 
+class Seconds(float):
+    """An age that was given with a unit."""
+
+
 def slips(
     times: np.ndarray, are_dates: np.ndarray | bool, clock: float, max_age: float
 ) -> Iterator[tuple[int, str]]:
     """The rows whose time cannot be meant, and why. A NaN is passed over.
 
-    With no ``clock`` yet, the rows' median stands in for it.
+    With no ``clock`` yet, the rows' median stands in for it, and their unit is checked.
     """
+    if isinstance(max_age, Seconds) and clock == -math.inf:
+        _check_seconds(times, are_dates, max_age)
     today, are_dates = _today(), np.broadcast_to(are_dates, times.shape)
     clock = _median(times) if clock == -math.inf else clock
     ahead = np.flatnonzero((times > clock) | (are_dates & (times > today)))
@@ -32,7 +38,7 @@ def slips(
             clock = max(clock, moment)
 
 
-def check_seconds(times: np.ndarray, are_dates: np.ndarray | bool, max_age: float) -> None:
+def _check_seconds(times: np.ndarray, are_dates: np.ndarray | bool, max_age: float) -> None:
     """Refuse a stream's first times if they seem not to be in seconds, as ``max_age`` is."""
     usual, today = _median(np.where(are_dates, np.nan, times)), _today()
     units = [(f"Unix {name}", ticks, 0) for name, ticks in _TICKS_A_SECOND.items() if ticks > 1]

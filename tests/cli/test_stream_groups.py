@@ -123,6 +123,13 @@ def test_an_age_in_days_is_refused_for_other_units(sfinch, refused, first, hour,
     assert sfinch(f"{line} {age}").status == 0 and saved().keys.tolist() == ["b", "c"]
 
 
+@pytest.mark.parametrize("age", ["604800", "604800s", "10080m", "168h", "7d", "1w"])
+def test_a_week_in_every_unit(sfinch, age):
+    write("t.csv", ["a,0,0,0", "b,1,0,1", "c,604801,1,1"], "k,t,x,y")
+    assert sfinch(f"stream t.csv --state s --key k --time t --max-age {age}").status == 0
+    assert saved().keys.tolist() == ["b", "c"]
+
+
 def test_dates_may_leap_from_1970(sfinch):
     write("t.csv", ["a,1970-01-02,0,0", "b,2026-05-02,0,1"], "k,t,x,y")
     assert sfinch("stream t.csv --state s --key k --time t --max-age 30d").status == 0

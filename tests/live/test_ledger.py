@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import pickle
 from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
@@ -130,8 +131,10 @@ def test_an_interrupt_at_any_point_leaves_keys_and_rows_in_step():
             break
 
 
-def test_a_timedelta_is_refused_for_times_in_milliseconds():
+@pytest.mark.parametrize("is_pickled", [False, True])
+def test_a_timedelta_is_refused_for_times_in_milliseconds(is_pickled):
     stream = gs.Stream(max_age=timedelta(days=30))
+    stream = pickle.loads(pickle.dumps(stream)) if is_pickled else stream
     with pytest.raises(ValueError, match=r"(?s)Unix milliseconds.* 2592000000 if"):
         stream.insert([[0], [1]], times=[1.7e12, 1.7e12 + 3.6e6])
     stream.insert([[0], [1]], times=[1.7e9, 1.7e9 + 3600])

@@ -30,7 +30,7 @@ class Traffic:
     round_trips: int = 0
 
 
-def blocks_for(count: int, per_block: int) -> int:
+def blocks_for[T: (int, np.ndarray)](count: T, per_block: int) -> T:
     return -(-count // per_block)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from gpu_sfinch.runtime.types import record
 from gpu_sfinch.search import tuning
 from gpu_sfinch.search.cells.visits import Round, Visits
-from gpu_sfinch.search.cuda.gpu import WARP, DeviceArray, Gpu
+from gpu_sfinch.search.cuda.gpu import WARP, DeviceArray, Gpu, blocks_for
 from gpu_sfinch.search.cuda.queries import Batch, Work, answer, query_bytes
 from gpu_sfinch.search.cuda.sketches import THREADS, TILE, SketchFilter
 from gpu_sfinch.search.cuda.table import Table, row_bytes
@@ -64,7 +64,7 @@ class _CellFilter(SketchFilter):
     def __init__(self, table: Table, by_position: np.ndarray, edges: np.ndarray) -> None:
         super().__init__(table, Settings(once=True))
         gpu, self._sizes = table.gpu, np.diff(edges)
-        self._first_nodes = _starts(_tiles(self._sizes)) * TILE
+        self._first_nodes = _starts(blocks_for(self._sizes, TILE)) * TILE
         self._by_position = gpu.upload(by_position)
         self._home = edges, np.arange(len(by_position), dtype=np.int32)
         self._nodes = self._gather(gpu.upload(self._parties(edges)), gpu.upload(self._home[1]))
@@ -84,7 +84,8 @@ class _CellFilter(SketchFilter):
     def _visit(self, shared: tuple[Any, ...], parties: np.ndarray, visitors: np.ndarray) -> None:
         """In short launches. The host lists the next round while the last of them runs."""
         gpu, n_tiles = self._table.gpu, len(self._nodes.rows) // TILE
-        sent, steps = gpu.upload(visitors), _starts(_tiles(parties["n_nodes"])) * self._steps
+        sent = gpu.upload(visitors)
+        steps = _starts(blocks_for(parties["n_nodes"], TILE)) * self._steps
         launches = steps // (tuning.FIRST_STEPS * self._wave) + np.arange(len(parties)) // n_tiles
         for some in np.split(parties, np.flatnonzero(np.diff(launches)) + 1):
             gpu.wait()
@@ -100,7 +101,7 @@ class _CellFilter(SketchFilter):
 
     def _parties(self, offsets: np.ndarray) -> np.ndarray:
         """Each cell's visitors, up to a tile of them at a time."""
-        n_parties = _tiles(np.diff(offsets)) * (self._sizes > 0)
+        n_parties = blocks_for(np.diff(offsets), TILE) * (self._sizes > 0)
         cells = np.arange(len(n_parties)).repeat(n_parties)
         firsts = offsets[cells] + (np.arange(len(cells)) - _starts(n_parties)[cells]) * TILE
         parties = np.empty(len(cells), _PARTY)
@@ -114,10 +115,6 @@ class _CellFilter(SketchFilter):
         given = self._sketches.values, self._steps, self._by_position, visitors, parties
         gpu.launch("sketches.gather_sketches", len(parties), TILE, *given, *into)
         return into
-
-
-def _tiles(counts: np.ndarray) -> np.ndarray:
-    return -(-counts // TILE)
 
 
 def _starts(counts: np.ndarray) -> np.ndarray:
