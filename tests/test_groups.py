@@ -9,7 +9,9 @@ from sklearn.metrics import adjusted_rand_score
 
 import gpu_sfinch as gs
 from bench.shapes import SHAPES
+from gpu_sfinch.core.validation import as_points
 from gpu_sfinch.grouping.neighborhoods import RankGraph
+from gpu_sfinch.grouping.standing import stand_out
 from gpu_sfinch.grouping.tree import Tree, cluster_graph
 from tests import oracle
 from tests.samples import KINDS, METRICS, sample
@@ -160,4 +162,32 @@ def test_many_faint_groups_are_not_taken_for_one_body():
     """Nearly half of the edges are cut, but chance would cut nearly all."""
     rng, classes = np.random.default_rng(0), np.arange(4000) % 100
     X = 0.7 * rng.normal(size=(100, 64))[classes] + rng.normal(size=(4000, 64))
-    assert adjusted_rand_score(classes, gs.groups(X).labels) > 0.6
+    for given in (X, gs.nearest_neighbors(X, 20).to_sparse()):
+        assert adjusted_rand_score(classes, gs.groups(given).labels) > 0.6
+
+
+@pytest.mark.parametrize("scale", [1, 1e90])
+@pytest.mark.parametrize(("count", "least"), [(2, 0.85), (4, 0.7), (10, 0.5)])
+def test_groups_under_noise_in_many_columns(count, least, scale):
+    classes = np.arange(3000) % count
+    X = np.random.default_rng(0).normal(3.7 * np.eye(128)[classes]) * scale
+    assert adjusted_rand_score(classes, gs.groups(X).labels) > least
+
+
+@pytest.mark.parametrize("width", [30, 200])
+@pytest.mark.parametrize("n", [100, 3000])
+def test_noise_alone_is_one_group(n, width):
+    rng = np.random.default_rng(0)
+    bar = rng.random((n, width)) * np.r_[5, np.ones(width - 1)]
+    for X in (rng.normal(size=(n, width)), bar):
+        assert len(gs.groups(X).sizes) == 1
+
+
+@pytest.mark.parametrize("count", [2, 5, 60])
+def test_no_cut_of_a_gaussian_stands_out(count):
+    """Not even the best: each row goes by its largest coordinate. Moved apart, the parts do."""
+    X = np.random.default_rng(0).normal(size=(20_000, 300))
+    labels, slots = X[:, :count].argmax(axis=1), np.arange(len(X))
+    assert not stand_out(as_points(X, False), slots, labels)
+    X[slots, labels] += 3
+    assert stand_out(as_points(X, False), slots, labels)

@@ -8,6 +8,7 @@ from gpu_sfinch.core.components import components, root_of
 from gpu_sfinch.core.metric import Points, squared_distances
 from gpu_sfinch.grouping.neighborhoods import LISTED, NO_RANK, Neighborhoods, RankGraph
 from gpu_sfinch.grouping.result import ranks_within
+from gpu_sfinch.grouping.standing import stand_out
 from gpu_sfinch.runtime.jit import allocating_entry
 from gpu_sfinch.runtime.types import NONE, Floats, Int32Table, Int64s, Slots
 
@@ -37,6 +38,12 @@ def joined(
         return _joined_by_density(hoods, labels, dimension, rows), True
     islands, is_body = _islands(hoods, graph, labels)
     is_flat = dimension <= _FEW_DIMENSIONS
+    if rows is not None and not is_flat:
+        members = np.split(np.argsort(islands, kind="stable"), np.bincount(islands).cumsum())
+        for island in np.flatnonzero(is_body):
+            own = members[island]
+            if np.ptp(labels[own]) and stand_out(rows, hoods.first_rows[own], labels[own]):
+                is_body[island] = False
     bodies = _joined_by_density(hoods, labels, dimension, rows) if is_flat else islands
     merged = np.where(is_body[islands], len(labels) + bodies, labels)
     return np.unique(merged, return_inverse=True)[1], bool(is_body.all())

@@ -12,8 +12,9 @@ from gpu_sfinch.geodesic.graph import AlphaGraph
 from gpu_sfinch.geodesic.inputs import is_graph, sparse_skeleton, table_skeleton
 from gpu_sfinch.grouping import continuum
 from gpu_sfinch.grouping.borders import settled
-from gpu_sfinch.grouping.neighborhoods import LISTED, Neighborhoods, RankGraph
+from gpu_sfinch.grouping.neighborhoods import LISTED, NO_RANK, Neighborhoods, RankGraph
 from gpu_sfinch.grouping.result import Groups, mean_distances
+from gpu_sfinch.grouping.standing import stand_out
 from gpu_sfinch.grouping.tree import Tree, cluster_graph, finch_rounds
 from gpu_sfinch.hierarchy import after_merges
 from gpu_sfinch.linkage.closest_pairs import merge_closest
@@ -23,7 +24,10 @@ from gpu_sfinch.runtime.types import NONE
 from gpu_sfinch.scale.sources import searching
 
 # Powers of a node's cohesion. They were chosen on the sets of the `quality` benchmark.
-_FIRST_GUESS, _STRICT, _LENIENT = 8, 14, 2.5
+_STRICT, _IN_NOISE, _LENIENT = 14, 5, 2.5
+_FIRST_GUESS = 8 / 14  # of the power
+_NOISY = 0.5  # noise in many columns makes hubs, and leaves a smaller share of neighbours mutual
+_MORE_MODULAR = 1.1  # times, before finer groups are looked at
 _OVERSIZED = 1.5  # times the usual size. Beyond it, strictness grows with size to this power too
 _ROW_BYTES = 80 * LISTED  # that cannot spill
 
@@ -80,7 +84,7 @@ def _check_count(n_groups: int | None, n_rows: int) -> None:
 
 
 def find_groups(hoods: Neighborhoods, n_groups: int | None, rows: Points | None) -> Groups:
-    """``rows``, if there are any, show the tips of curves, and merge groups that no edge joins."""
+    """``rows``, if there are any, show what a graph cannot: tips of curves, and faint groups."""
     hoods, graph = rank_graph(hoods)
     return described(hoods, graph, *partition(hoods, graph, n_groups, rows), rows, n_groups)
 
@@ -98,7 +102,9 @@ def partition(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each vertex's group, its confidence, and a finer label."""
     leaves, tree = _tree(graph, 2 * (n_groups or 0))
-    labels = _numbered(settled(graph, _clearest(tree)[leaves])[0])
+    labels = _numbered(settled(graph, _clearest(tree, _STRICT)[leaves])[0])
+    if rows is not None and np.mean(graph.back != NO_RANK) < _NOISY:
+        labels = _through_noise(hoods, graph, rows, labels, _clearest(tree, _IN_NOISE)[leaves])
     labels, are_apart = continuum.joined(hoods, graph, labels, rows)
     if n_groups and n_groups != labels.max() + 1:
         if are_apart:
@@ -145,13 +151,30 @@ def _tree(graph: RankGraph, fewest: int) -> tuple[np.ndarray, Tree]:
     return leaves, Tree.over(clusters, np.bincount(leaves, graph.degrees))
 
 
-def _clearest(tree: Tree) -> np.ndarray:
+def _clearest(tree: Tree, strictness: float) -> np.ndarray:
     """Each leaf's group. One that is far larger than the usual has to be more cohesive."""
-    guess = tree.best_cover(tree.worth(_FIRST_GUESS))
+    guess = tree.best_cover(tree.worth(_FIRST_GUESS * strictness))
     shares = np.bincount(guess, tree.shares[: tree.n_leaves])
     usual = np.exp(np.sum(shares * np.log(shares)))
     excess = np.maximum(tree.shares / (_OVERSIZED * usual), 1)
-    return tree.best_cover(tree.worth(_STRICT * excess**_OVERSIZED))
+    return tree.best_cover(tree.worth(strictness * excess**_OVERSIZED))
+
+
+def _through_noise(
+    hoods: Neighborhoods, graph: RankGraph, rows: Points, coarse: np.ndarray, fine: np.ndarray
+) -> np.ndarray:
+    """Noise leaves no real group cohesive. So the finer are taken if they alone stand out."""
+    is_promising = _modularity(graph, fine) > _MORE_MODULAR * _modularity(graph, coarse)
+    if is_promising and not stand_out(rows, hoods.first_rows, coarse):
+        fine = _numbered(settled(graph, fine)[0])
+        return fine if stand_out(rows, hoods.first_rows, fine) else coarse
+    return coarse
+
+
+def _modularity(graph: RankGraph, labels: np.ndarray) -> float:
+    """The share of the weight that is inside groups, less what chance would put there."""
+    volumes, total = np.bincount(labels, graph.degrees), max(graph.degrees.sum(), 1)
+    return 1 - cluster_graph(graph, labels).leaving().sum() / total - np.sum((volumes / total) ** 2)
 
 
 def _apart_to_count(

@@ -1,0 +1,54 @@
+"""Whether groups stand out from their rows further than the pieces of one body could.
+
+Noise in many columns blurs a graph, but averages out along the line to a group's centre. On any
+line, a share p of a Gaussian lies no further out than its outer tail of that share does. A group's
+*standing* is how far out it lies, over that.
+"""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from gpu_sfinch.core.metric import Points
+from gpu_sfinch.grouping.result import ranks_within
+from gpu_sfinch.runtime.threads import single_threaded_blas
+
+_BODY = 1.09  # just over the standing of the halves of a uniform bar
+_CHANCE = 0.7  # what n rows may add to that, times the root of n
+_GROUPS = 32  # that are measured
+_SAMPLE_ROWS, _SAMPLE_VALUES = (1024, 8192), 1 << 22
+
+
+def stand_out(rows: Points, slots: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether they do on average. ``labels`` has the group of each of these slots."""
+    n = len(labels)
+    evenly = (2 * np.arange(_GROUPS) + 1) * n // (2 * _GROUPS)
+    measured, votes = np.unique(np.sort(labels)[evenly], return_counts=True)
+    if len(measured) == 1:
+        return False
+    strata = np.where(np.isin(labels, measured), np.searchsorted(measured, labels), len(measured))
+    sizes = np.bincount(strata)
+    most = np.clip(_SAMPLE_VALUES // rows.width, *_SAMPLE_ROWS) // len(sizes)
+    is_sampled = ranks_within(strata, slots) % -(-sizes // most)[strata] == 0
+    strata, shares = strata[is_sampled], sizes / n
+    weights = (shares / np.bincount(strata))[strata]
+    inside = (strata == np.arange(len(measured))[:, None]) * weights / shares[strata]
+    with single_threaded_blas():
+        reaches = _reaches(rows.coordinates(slots[is_sampled]), weights, inside)
+    normal = NormalDist()
+    tails = [normal.pdf(normal.inv_cdf(share)) / share for share in shares[: len(measured)]]
+    return np.average(reaches / tails, weights=votes) > _BODY + _CHANCE / n**0.5
+
+
+def _reaches(table: np.ndarray, weights: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """How many standard deviations each group's centre lies from that of all, on their line.
+
+    ``weights`` average all rows, and each row of ``inside`` a group's. ``table`` is overwritten.
+    """
+    table -= weights @ table
+    table /= max(table.max(), -table.min(), 1e-300)
+    lines = inside - weights
+    along = lines @ table @ table.T
+    along -= lines * np.einsum("ij,ij->i", table, table)  # a row has no say in its own line
+    along -= (along @ weights)[:, None]
+    return (along * inside).sum(axis=1) / np.sqrt(along**2 @ weights + 1e-300)
