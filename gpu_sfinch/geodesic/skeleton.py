@@ -32,7 +32,7 @@ class Edges:
         is_edge = one != other
         one, other = one[is_edge].astype(np.int64), other[is_edge]
         keys = np.minimum(one, other) << 32 | np.maximum(one, other)
-        order = np.argsort(keys, kind="stable")
+        order = np.argsort(keys)
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
         keys, values = keys[order[starts]], np.minimum.reduceat(values[is_edge][order], starts)
         return cls((keys >> 32).astype(np.int32), keys.astype(np.int32), values)

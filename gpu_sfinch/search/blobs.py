@@ -5,16 +5,21 @@ rules out most pairs of parts, and in the others all but the sides that face eac
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from gpu_sfinch.core.metric import Points, squared_distances
+from gpu_sfinch.core.metric import CHUNK, Points, prefetch_point, read_point, squared_distances
 from gpu_sfinch.core.validation import MAX_ROWS
+from gpu_sfinch.runtime import simd
+from gpu_sfinch.runtime.jit import allocating_entry, inlined
 from gpu_sfinch.runtime.threads import run_chunks, single_threaded_blas
+from gpu_sfinch.runtime.types import Floats, FloatTable, Int64s
 from gpu_sfinch.search import tuning
 
 _TILE = 256  # points
-_CAST_VALUES = 1 << 17
+_CAST_VALUES = 1 << 20
+_LANES, _AHEAD = 16, 4  # columns in a step; rows that are on their way from memory
 _ROUNDING, _UNDERFLOW = 1e-9, 1e-150  # of the longest vector in a sum; and in any case
 
 Link = tuple[float, int, int]  # its squared length, and its ends, the lower first
@@ -33,13 +38,8 @@ class _Blob:
     def shadows(self, points: Points, toward: np.ndarray) -> np.ndarray:
         """No less than each row's offset along some unit vectors."""
         shadows = np.empty((len(self.rows), len(toward)))
-
-        def cast(start: int, stop: int) -> None:
-            tile = self.offsets(points, self.rows[start:stop])
-            rounding = np.vdot(tile, tile) ** 0.5 * _ROUNDING + _UNDERFLOW
-            shadows[start:stop] = tile @ toward.T + rounding
-
-        run_chunks(cast, len(self.rows), 1 + _CAST_VALUES // points.width)
+        cast = partial(_cast, points, self.rows, self.center, toward, shadows)
+        run_chunks(cast, len(self.rows), 1 + _CAST_VALUES // toward.size)
         return shadows
 
     def lines_to(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -47,6 +47,39 @@ class _Blob:
         steps = centers - self.center
         toward = steps / (np.linalg.norm(steps, axis=1, keepdims=True) + _UNDERFLOW)
         return toward, np.einsum("ij,ij->i", toward, steps) * (1 - _ROUNDING)
+
+
+@allocating_entry
+def _cast(
+    points: Points,
+    rows: Int64s,
+    center: Floats,
+    toward: FloatTable,
+    shadows: FloatTable,
+    start: int,
+    stop: int,
+) -> None:
+    width = points.width
+    offset = np.empty(width + CHUNK)
+    for at in range(start, stop):
+        prefetch_point(points, rows[min(at + _AHEAD, stop - 1)])
+        read_point(points, rows[at], offset)
+        for column in range(width):
+            offset[column] -= center[column]
+        rounding = np.sqrt(_dot(offset[:width], offset)) * _ROUNDING + _UNDERFLOW
+        for line in range(len(toward)):
+            shadows[at, line] = _dot(toward[line], offset) + rounding
+
+
+@inlined
+def _dot(one: Floats, other: Floats) -> float:
+    total, n_whole = simd.splat(0.0, _LANES), len(one) - len(one) % _LANES
+    for at in range(0, n_whole, _LANES):
+        total = simd.multiply_add(total, simd.load(one, at, _LANES), simd.load(other, at, _LANES))
+    rest = 0.0
+    for at in range(n_whole, len(one)):
+        rest += one[at] * other[at]
+    return simd.fold_sum(total) + rest
 
 
 def spanning_links(points: Points, parts: np.ndarray) -> list[Link] | None:
@@ -90,11 +123,13 @@ def _links(points: Points, blobs: list[_Blob], floors: np.ndarray) -> list[Link]
 
 def _shortest_link(points: Points, one: _Blob, other: _Blob, ceiling: float) -> Link | None:
     (toward,), (span,) = one.lines_to(other.center[np.newaxis])
+    near = one.shadows(points, toward[np.newaxis])[:, 0]
+    far = other.shadows(points, -toward[np.newaxis])[:, 0]
     sides = []
-    for blob, direction in ((one, toward), (other, -toward)):
-        shadows = blob.shadows(points, direction[np.newaxis])[:, 0]
-        order = np.argsort(-shadows)
-        sides.append((blob.rows[order], shadows[order]))
+    for blob, shadows, facing in ((one, near, far), (other, far, near)):
+        kept = np.flatnonzero(np.maximum(span - shadows - facing.max(), 0) ** 2 <= ceiling)
+        kept = kept[np.argsort(-shadows[kept])]
+        sides.append((blob.rows[kept], shadows[kept]))
     (rows, fronts), (others, other_fronts) = sides
     links = [nothing := (ceiling, MAX_ROWS, MAX_ROWS)]
 
@@ -102,10 +137,10 @@ def _shortest_link(points: Points, one: _Blob, other: _Blob, ceiling: float) -> 
         own = None
         for first in range(0, len(others), _TILE):
             best = min(links)[0]
-            if max(span - fronts[start] - other_fronts[first], 0) ** 2 > best:
+            gaps = np.maximum(span - fronts[start] - other_fronts[first : first + _TILE], 0)
+            if not len(theirs := others[first : first + np.count_nonzero(gaps**2 <= best)]):
                 break
             own = one.offsets(points, rows[start:stop]) if own is None else own
-            theirs = others[first : first + _TILE]
             here, there = _nearest_pairs(own, one.offsets(points, theirs), best)
             if len(here):
                 lows, highs = np.sort([rows[start + here], theirs[there]], axis=0)

@@ -78,9 +78,11 @@ class NearestOutside:
         np.minimum.at(ceilings, parts[is_known], self.squared[is_known])
         asks = is_wanted & ~is_known & (self.squared <= ceilings[parts])
         self.squared[asks] = np.nextafter(self._within, np.inf)
-        is_small = (np.bincount(parts) <= tuning.SMALL_PART)[parts] & (self._device.name != "cuda")
-        self._search_past_own(np.flatnonzero(asks & is_small), parts)
-        self._search_within(np.argsort(parts, kind="stable"), parts, asks & ~is_small)
+        sizes = np.bincount(parts)[parts]
+        are_few = self._whole is not None and sizes[asks].sum() <= tuning.SMALL_PART * len(parts)
+        wades = ((sizes <= tuning.SMALL_PART) | are_few) & (self._device.name != "cuda")
+        self._search_past_own(np.flatnonzero(asks & wades), parts)
+        self._search_within(np.argsort(parts, kind="stable"), parts, asks & ~wades)
         starts = np.flatnonzero(is_wanted & (is_known | asks) & (self.squared <= self._within))
         return starts, self.nearest[starts], self.squared[starts]
 
