@@ -10,8 +10,9 @@ from sklearn.metrics import adjusted_rand_score
 import gpu_sfinch as gs
 from bench.shapes import SHAPES
 from gpu_sfinch.core.validation import as_points
+from gpu_sfinch.grouping.communities import communities
 from gpu_sfinch.grouping.neighborhoods import RankGraph
-from gpu_sfinch.grouping.standing import stand_out
+from gpu_sfinch.grouping.standing import standing
 from gpu_sfinch.grouping.tree import Tree, cluster_graph
 from tests import oracle
 from tests.samples import KINDS, METRICS, sample
@@ -167,11 +168,36 @@ def test_many_faint_groups_are_not_taken_for_one_body():
 
 
 @pytest.mark.parametrize("scale", [1, 1e90])
-@pytest.mark.parametrize(("count", "least"), [(2, 0.85), (4, 0.7), (10, 0.5)])
+@pytest.mark.parametrize(("count", "least"), [(2, 0.9), (4, 0.85), (10, 0.7)])
 def test_groups_under_noise_in_many_columns(count, least, scale):
     classes = np.arange(3000) % count
     X = np.random.default_rng(0).normal(3.7 * np.eye(128)[classes]) * scale
-    assert adjusted_rand_score(classes, gs.groups(X).labels) > least
+    assert_finds(X, classes, least)
+    graph = gs.nearest_neighbors(X, 20).to_sparse()
+    assert adjusted_rand_score(classes, gs.groups(graph, count).labels) > least - 0.1
+
+
+def test_noisy_groups_in_a_row_and_a_small_one_beside_them():
+    classes = np.r_[np.arange(3000) % 5, [5] * 40]
+    centers = np.r_[5.0 * np.outer(range(5), np.eye(128)[0]), 30 * np.eye(128)[[1]]]
+    labels = gs.groups(np.random.default_rng(0).normal(centers[classes])).labels
+    assert adjusted_rand_score(classes, labels) > 0.9
+    assert np.array_equal(labels == labels[-1], classes == 5)
+
+
+def test_no_move_of_a_vertex_or_merge_makes_communities_much_more_modular():
+    graph = RankGraph(gs.nearest_neighbors(DIGITS[:150], 8).indices.astype(np.int32))
+    labels, arcs = communities(graph, np.arange(150))
+    edges = np.zeros((150, 150))
+    np.put_along_axis(edges, graph.near, 1, axis=1)
+    edges = np.maximum(edges, edges.T)
+    members = np.eye(labels.max() + 1)[labels]
+    assert np.array_equal(arcs.toarray(), members.T @ edges @ members)
+    excess = edges - np.outer(edges.sum(axis=0), edges.sum(axis=0)) / edges.sum()
+    np.fill_diagonal(excess, 0)
+    pulls = excess @ members
+    assert (pulls.max(axis=1) - pulls[np.arange(150), labels]).sum() < 1
+    assert np.triu(members.T @ pulls, 1).max() <= 0 < labels.max()
 
 
 @pytest.mark.parametrize("width", [30, 200])
@@ -188,6 +214,6 @@ def test_no_cut_of_a_gaussian_stands_out(count):
     """Not even the best: each row goes by its largest coordinate. Moved apart, the parts do."""
     X = np.random.default_rng(0).normal(size=(20_000, 300))
     labels, slots = X[:, :count].argmax(axis=1), np.arange(len(X))
-    assert not stand_out(as_points(X, False), slots, labels)
+    assert 0.5 < standing(as_points(X, False), slots, labels) < 1.02
     X[slots, labels] += 3
-    assert stand_out(as_points(X, False), slots, labels)
+    assert standing(as_points(X, False), slots, labels) > 1.15

@@ -24,6 +24,7 @@ Labelled = tuple[str, np.ndarray, np.ndarray, str]  # a name, rows, classes and 
 
 _COSINE = ("banking77", "CLINC150", "tweets", "AG News", "Mice Protein")
 _EUCLIDEAN = ("MNIST", "pendigits", "COIL-20", "isolet", "satimage", "texture", "PBMC")
+_NOISE = 0.3  # times the columns' own spread, and the fourth root of their number
 _HDBSCAN_ROWS, _HDBSCAN_COLUMNS = 25_000, 50  # it is slow, so it gets a sample, on principal axes
 
 
@@ -54,6 +55,20 @@ def _other_sets(config: Config) -> Iterator[Labelled]:
             shares = rng.permutation(np.geomspace(0.05, 1, ranks.max() + 1))
             rows = rng.random(len(X)) < shares[ranks] * min(1, 25_000 / len(X))
             yield f"{name}, unequal", X[rows], classes[rows], metric
+
+
+def _noisy_sets(config: Config) -> Iterator[Labelled]:
+    """Samples of the tuning sets under Gaussian noise, and Gaussians that lie close together."""
+    rng = np.random.default_rng(1)
+    for name, X, classes, metric in _tuning_sets(config):
+        if name in ("MNIST", "isolet", "satimage", "texture", "banking77", "AG News"):
+            rows = rng.permutation(len(X))[:8000]
+            X = normalize(X[rows]) if metric == "cosine" else X[rows]
+            spread = np.sqrt(X.var(axis=0).mean()) * _NOISE * X.shape[1] ** 0.25
+            yield f"{name}, noisy", rng.normal(X, spread), classes[rows], "euclidean"
+    for count in (2, 10):
+        classes = np.arange(4000) % count
+        yield f"{count} Gaussians", rng.normal(3.5 * np.eye(128)[classes]), classes, "euclidean"
 
 
 def _without_noise(X: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -145,6 +160,7 @@ def speed(config: Config) -> Iterator[Result]:
 MEASUREMENTS = [
     partial(_agreement, _tuning_sets),
     partial(_agreement, _other_sets),
+    partial(_agreement, _noisy_sets),
     outliers,
     speed,
 ]

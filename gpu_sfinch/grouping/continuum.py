@@ -7,8 +7,8 @@ import numpy as np
 from gpu_sfinch.core.components import components, root_of
 from gpu_sfinch.core.metric import Points, squared_distances
 from gpu_sfinch.grouping.neighborhoods import LISTED, NO_RANK, Neighborhoods, RankGraph
+from gpu_sfinch.grouping.noise import NOISY
 from gpu_sfinch.grouping.result import ranks_within
-from gpu_sfinch.grouping.standing import stand_out
 from gpu_sfinch.runtime.jit import allocating_entry
 from gpu_sfinch.runtime.types import NONE, Floats, Int32Table, Int64s, Slots
 
@@ -24,6 +24,7 @@ _STEADY_RANK = 6  # the distances to nearer neighbours vary too much by chance
 _CORE = 0.25  # of an island's vertices: its densest
 # Cuts through one Gaussian exceed these; those between the classes of real data seldom do.
 _THROUGH_CORE, _THROUGH_PAIRS, _LIKE_CHANCE = 0.75, 0.7, 0.4
+_THROUGH_HUBS = 0.9  # in noise the densest vertices are hubs, which reach into every real group
 _BEYOND_CHANCE = 10  # groups that keep so many times the edges that chance would are real
 
 
@@ -38,12 +39,6 @@ def joined(
         return _joined_by_density(hoods, labels, dimension, rows), True
     islands, is_body = _islands(hoods, graph, labels)
     is_flat = dimension <= _FEW_DIMENSIONS
-    if rows is not None and not is_flat:
-        members = np.split(np.argsort(islands, kind="stable"), np.bincount(islands).cumsum())
-        for island in np.flatnonzero(is_body):
-            own = members[island]
-            if np.ptp(labels[own]) and stand_out(rows, hoods.first_rows[own], labels[own]):
-                is_body[island] = False
     bodies = _joined_by_density(hoods, labels, dimension, rows) if is_flat else islands
     merged = np.where(is_body[islands], len(labels) + bodies, labels)
     return np.unique(merged, return_inverse=True)[1], bool(is_body.all())
@@ -158,7 +153,8 @@ def _islands(
 
     usual = share(n_cut, n_edges)
     by_chance = 1 - np.bincount(of_group, np.bincount(labels) ** 2) / sizes**2
-    is_through = share(n_cut * is_core, n_edges * is_core) >= _THROUGH_CORE * usual
+    through_core = np.where(share(n_mutual, n_edges) < NOISY, _THROUGH_HUBS, _THROUGH_CORE)
+    is_through = share(n_cut * is_core, n_edges * is_core) >= through_core * usual
     is_through &= share(n_mutual_cut, n_mutual) >= _THROUGH_PAIRS * usual
     is_chance = (usual >= _LIKE_CHANCE * by_chance) & (1 - usual < _BEYOND_CHANCE * (1 - by_chance))
     return islands, is_through | is_chance

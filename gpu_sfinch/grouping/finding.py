@@ -10,11 +10,10 @@ from gpu_sfinch.core.metric import METRICS, Points, centroid_points
 from gpu_sfinch.core.validation import MAX_ROWS, check_integer
 from gpu_sfinch.geodesic.graph import AlphaGraph
 from gpu_sfinch.geodesic.inputs import is_graph, sparse_skeleton, table_skeleton
-from gpu_sfinch.grouping import continuum
+from gpu_sfinch.grouping import continuum, noise
 from gpu_sfinch.grouping.borders import settled
-from gpu_sfinch.grouping.neighborhoods import LISTED, NO_RANK, Neighborhoods, RankGraph
+from gpu_sfinch.grouping.neighborhoods import LISTED, Neighborhoods, RankGraph
 from gpu_sfinch.grouping.result import Groups, mean_distances
-from gpu_sfinch.grouping.standing import stand_out
 from gpu_sfinch.grouping.tree import Tree, cluster_graph, finch_rounds
 from gpu_sfinch.hierarchy import after_merges
 from gpu_sfinch.linkage.closest_pairs import merge_closest
@@ -26,8 +25,6 @@ from gpu_sfinch.scale.sources import searching
 # Powers of a node's cohesion. They were chosen on the sets of the `quality` benchmark.
 _STRICT, _IN_NOISE, _LENIENT = 14, 5, 2.5
 _FIRST_GUESS = 8 / 14  # of the power
-_NOISY = 0.5  # noise in many columns makes hubs, and leaves a smaller share of neighbours mutual
-_MORE_MODULAR = 1.1  # times, before finer groups are looked at
 _OVERSIZED = 1.5  # times the usual size. Beyond it, strictness grows with size to this power too
 _ROW_BYTES = 80 * LISTED  # that cannot spill
 
@@ -103,9 +100,14 @@ def partition(
     """Each vertex's group, its confidence, and a finer label."""
     leaves, tree = _tree(graph, 2 * (n_groups or 0))
     labels = _numbered(settled(graph, _clearest(tree, _STRICT)[leaves])[0])
-    if rows is not None and np.mean(graph.back != NO_RANK) < _NOISY:
-        labels = _through_noise(hoods, graph, rows, labels, _clearest(tree, _IN_NOISE)[leaves])
     labels, are_apart = continuum.joined(hoods, graph, labels, rows)
+    is_redrawn = False
+    if noise.is_noisy(graph) and labels.max() < noise.FEW_GROUPS:
+        finer = _clearest(tree, _IN_NOISE)[leaves]
+        if (faint := noise.faint_groups(hoods, graph, rows, labels, finer)) is not None:
+            labels, are_apart = _numbered(faint), False
+        elif (drawn := noise.redrawn(hoods, graph, rows, labels, finer, n_groups)) is not None:
+            labels, are_apart, is_redrawn = _numbered(drawn), True, True
     if n_groups and n_groups != labels.max() + 1:
         if are_apart:
             labels = _apart_to_count(hoods, graph, labels, n_groups, rows)
@@ -113,6 +115,8 @@ def partition(
             labels = _to_count(tree, leaves, n_groups, _LENIENT, hoods.vertex_of, rows)
 
     before, (labels, confidence) = labels, settled(graph, labels)
+    if is_redrawn:  # averaging would blur its borders again
+        labels, confidence = before, np.where(labels == before, confidence, 1 - confidence)
     while n_groups and (is_lost := np.bincount(labels, minlength=before.max() + 1) == 0).any():
         back = is_lost[before]  # a group that was asked for keeps its rows
         labels[back], confidence[back] = before[back], 1 - confidence[back]
@@ -158,23 +162,6 @@ def _clearest(tree: Tree, strictness: float) -> np.ndarray:
     usual = np.exp(np.sum(shares * np.log(shares)))
     excess = np.maximum(tree.shares / (_OVERSIZED * usual), 1)
     return tree.best_cover(tree.worth(strictness * excess**_OVERSIZED))
-
-
-def _through_noise(
-    hoods: Neighborhoods, graph: RankGraph, rows: Points, coarse: np.ndarray, fine: np.ndarray
-) -> np.ndarray:
-    """Noise leaves no real group cohesive. So the finer are taken if they alone stand out."""
-    is_promising = _modularity(graph, fine) > _MORE_MODULAR * _modularity(graph, coarse)
-    if is_promising and not stand_out(rows, hoods.first_rows, coarse):
-        fine = _numbered(settled(graph, fine)[0])
-        return fine if stand_out(rows, hoods.first_rows, fine) else coarse
-    return coarse
-
-
-def _modularity(graph: RankGraph, labels: np.ndarray) -> float:
-    """The share of the weight that is inside groups, less what chance would put there."""
-    volumes, total = np.bincount(labels, graph.degrees), max(graph.degrees.sum(), 1)
-    return 1 - cluster_graph(graph, labels).leaving().sum() / total - np.sum((volumes / total) ** 2)
 
 
 def _apart_to_count(

@@ -1,4 +1,4 @@
-"""Whether groups stand out from their rows further than the pieces of one body could.
+"""How far groups stand out from their rows, against the pieces of one Gaussian.
 
 Noise in many columns blurs a graph, but averages out along the line to a group's centre. On any
 line, a share p of a Gaussian lies no further out than its outer tail of that share does. A group's
@@ -13,19 +13,18 @@ from gpu_sfinch.core.metric import Points
 from gpu_sfinch.grouping.result import ranks_within
 from gpu_sfinch.runtime.threads import single_threaded_blas
 
-_BODY = 1.09  # just over the standing of the halves of a uniform bar
-_CHANCE = 0.7  # what n rows may add to that, times the root of n
+_CHANCE = 0.7  # what n rows may add to a standing, times the root of n
 _GROUPS = 32  # that are measured
 _SAMPLE_ROWS, _SAMPLE_VALUES = (1024, 8192), 1 << 22
 
 
-def stand_out(rows: Points, slots: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether they do on average. ``labels`` has the group of each of these slots."""
+def standing(rows: Points, slots: np.ndarray, labels: np.ndarray) -> float:
+    """Its mean over the rows, less what chance may add. ``labels`` has each slot's group."""
     n = len(labels)
     evenly = (2 * np.arange(_GROUPS) + 1) * n // (2 * _GROUPS)
     measured, votes = np.unique(np.sort(labels)[evenly], return_counts=True)
     if len(measured) == 1:
-        return False
+        return 0.0
     strata = np.where(np.isin(labels, measured), np.searchsorted(measured, labels), len(measured))
     sizes = np.bincount(strata)
     most = np.clip(_SAMPLE_VALUES // rows.width, *_SAMPLE_ROWS) // len(sizes)
@@ -37,7 +36,7 @@ def stand_out(rows: Points, slots: np.ndarray, labels: np.ndarray) -> bool:
         reaches = _reaches(rows.coordinates(slots[is_sampled]), weights, inside)
     normal = NormalDist()
     tails = [normal.pdf(normal.inv_cdf(share)) / share for share in shares[: len(measured)]]
-    return np.average(reaches / tails, weights=votes) > _BODY + _CHANCE / n**0.5
+    return float(np.average(reaches / tails, weights=votes)) - _CHANCE / n**0.5
 
 
 def _reaches(table: np.ndarray, weights: np.ndarray, inside: np.ndarray) -> np.ndarray:
