@@ -201,7 +201,7 @@ def test_no_move_of_a_vertex_or_merge_makes_communities_much_more_modular():
 
 
 @pytest.mark.parametrize("width", [30, 200])
-@pytest.mark.parametrize("n", [100, 3000])
+@pytest.mark.parametrize("n", [25, 40, 100, 3000])
 def test_noise_alone_is_one_group(n, width):
     rng = np.random.default_rng(0)
     bar = rng.random((n, width)) * np.r_[5, np.ones(width - 1)]

@@ -89,4 +89,7 @@ def _ties(
     ranks = np.arange(len(order)) - np.searchsorted(ones[order], ones[order])
     order = order[ranks < np.where(is_tiny[ones[order]], 1, _COMPARED)]
     pairs = np.unique(np.sort([ones[order], others[order]], axis=0), axis=1)
-    return pairs[:, np.array([not are_apart(*pair) for pair in pairs.T], bool)]
+    ties = [pair for pair in pairs.T.tolist() if not are_apart(*pair)]
+    for unlinked in np.setdiff1d(np.arange(len(sizes)), ones[order]):  # joins its home's largest
+        ties.append([unlinked, np.argmax(sizes * (homes == homes[unlinked]))])
+    return np.array(ties, np.int64).reshape(-1, 2).T
