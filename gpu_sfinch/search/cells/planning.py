@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +63,7 @@ class Sample:
     needs: np.ndarray
     involved: np.ndarray
     places: np.ndarray  # in `involved`: a row for each node, and after it its neighbours
+    _routed: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     def plans(self, recall: float, cells: Cells, width: int) -> Iterator[Plan]:
         """One that leaves the last misses to joins, if that is cheaper; then one that does not."""
@@ -87,21 +88,15 @@ class Sample:
 
         A true neighbour is found if either node visits the other's home, so no search is needed.
         """
-        involved, places = self.involved, self.places
-        own, others = np.broadcast_arrays(places[:, :1], places[:, 1:])
-        homes, needs = self.homes[involved], self.needs[involved]
-        sizes = np.bincount(self.homes, minlength=len(cells.centers))
-        ends, wanted = np.stack([own, others]), np.stack([homes[others], homes[own]])
-        routes = np.empty((0, 0))
+        own, others = np.broadcast_arrays(self.places[:, :1], self.places[:, 1:])
+        ends, needs, n_met = np.stack([own, others]), self.needs[self.involved], np.empty((0, 0))
         for plans in _plans(FIRST_CELLS, cells.most_visited):
             for plan in plans:
-                if plan.most > routes.shape[1]:
-                    listed = 4 * plan.most if routes.size else plan.most
-                    routes = cells.nearest(self.codes, np.arange(len(involved)), listed)
-                    ranks = np.where(wanted == homes[ends], 0, MAX_ROWS)  # of the other end's cell
-                    for rank in range(routes.shape[1]):
-                        np.minimum(ranks, rank, out=ranks, where=routes[ends, rank] == wanted)
-                    n_met = sizes[routes[own[:, 0]]].cumsum(axis=1)
+                if plan.most > n_met.shape[1]:
+                    key = 4 * plan.most if n_met.size else plan.most, cells.breadth
+                    if key not in self._routed:
+                        self._routed[key] = self._route(cells, ends, key[0])
+                    ranks, n_met = self._routed[key]
                 counts = plan.counts(needs)
                 met = np.take_along_axis(n_met, counts[own[:, :1]] - 1, axis=1)
                 if met.mean() > min(most_met, MOST_MET * len(self.homes)):
@@ -109,6 +104,16 @@ class Sample:
                 if is_enough((ranks < counts[ends]).any(axis=0), recall):
                     return plan._replace(n_met=met.mean())
         return None
+
+    def _route(self, cells: Cells, ends: np.ndarray, listed: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rank, for each end, of the other's home; and how many a node meets, rank by rank."""
+        homes = self.homes[self.involved][ends]
+        routes = cells.nearest(self.codes, np.arange(len(self.involved)), listed)
+        ranks = np.where(homes == homes[::-1], 0, MAX_ROWS)
+        for rank in range(routes.shape[1]):
+            np.minimum(ranks, rank, out=ranks, where=routes[ends, rank] == homes[::-1])
+        sizes = np.bincount(self.homes, minlength=len(cells.centers))
+        return ranks, sizes[routes[self.places[:, 0]]].cumsum(axis=1)
 
 
 def is_enough(is_found: np.ndarray, recall: float) -> bool:
