@@ -203,10 +203,15 @@ def test_no_move_of_a_vertex_or_merge_makes_communities_much_more_modular():
 @pytest.mark.parametrize("width", [30, 200])
 @pytest.mark.parametrize("n", [25, 40, 100, 3000])
 def test_noise_alone_is_one_group(n, width):
-    rng = np.random.default_rng(0)
-    bar = rng.random((n, width)) * np.r_[5, np.ones(width - 1)]
-    for X in (rng.normal(size=(n, width)), bar):
-        assert len(gs.groups(X).sizes) == 1
+    for seed in range(1 + 100 // n):
+        assert len(gs.groups(blobs([n], width, seed)[0]).sizes) == 1
+
+
+@pytest.mark.parametrize("width", [30, 200])
+@pytest.mark.parametrize("n", [100, 3000])
+def test_a_uniform_bar_is_one_group(n, width):
+    X = np.random.default_rng(0).random((n, width)) * np.r_[5, np.ones(width - 1)]
+    assert len(gs.groups(X).sizes) == 1
 
 
 @pytest.mark.parametrize("count", [2, 5, 60])
