@@ -23,6 +23,7 @@ def search(request, monkeypatch):
         request.getfixturevalue("eager_indexes")
         monkeypatch.setattr(tuning, "FEW_TO_JOIN", 8)
         monkeypatch.setattr(tuning, "SMALL_PART", 12)
+        monkeypatch.setattr(tuning, "FEW_ASKERS", 12)
 
 
 @pytest.mark.parametrize("metric", METRICS)

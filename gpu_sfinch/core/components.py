@@ -16,6 +16,11 @@ def components(n_nodes: int, sources: np.ndarray, targets: np.ndarray) -> np.nda
     return _unite(n_nodes, *(np.require(ends, np.int64, ["C", "W"]) for ends in (sources, targets)))
 
 
+def members_of(labels: np.ndarray) -> list[np.ndarray]:
+    """The nodes with each label from 0 up, in order."""
+    return np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
+
+
 @inlined
 def root_of(lower: Int32s, node: int) -> int:
     """The end of a chain of pointers, which is shortened on the way."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpu_sfinch.core.components import members_of
 from gpu_sfinch.geodesic.dijkstra import Arcs, Walk, horizon, restart, run_walks, settle
 from gpu_sfinch.geodesic.skeleton import Edges
 from gpu_sfinch.geodesic.weights import LOG_SUM, Weighting
@@ -31,8 +32,7 @@ class Clusters(Struct):
         self._walk = Walk(arcs)
         self.floors, self.ratios = np.full((2, len(labels)), -np.inf)
         self.is_exact = np.zeros(len(labels), np.uint8)
-        order = np.argsort(labels, kind="stable").astype(np.int32)
-        self.members = np.split(order, np.bincount(labels).cumsum()[:-1])
+        self.members = [own.astype(np.int32) for own in members_of(labels)]
         self.means = np.empty(len(self.members), np.int32)
         run_walks(arcs, self.find_means, len(self.members), "means")
 

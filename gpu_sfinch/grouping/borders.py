@@ -30,6 +30,11 @@ def settled(graph: RankGraph, labels: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return held[:, 0].copy(), held[:, _KEPT] / _WHOLE
 
 
+def confidence_in(labels: np.ndarray, leading: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """Of vertices that keep ``labels``, whatever they were `settled` in."""
+    return np.where(labels == leading, share, 1 - share)
+
+
 @allocating_entry
 def _average(
     graph: RankGraph, held: Int32Table, new: Int32Table, n_groups: int, start: int, stop: int

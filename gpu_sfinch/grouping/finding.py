@@ -11,7 +11,7 @@ from gpu_sfinch.core.validation import MAX_ROWS, check_integer
 from gpu_sfinch.geodesic.graph import AlphaGraph
 from gpu_sfinch.geodesic.inputs import is_graph, sparse_skeleton, table_skeleton
 from gpu_sfinch.grouping import continuum, noise
-from gpu_sfinch.grouping.borders import settled
+from gpu_sfinch.grouping.borders import confidence_in, settled
 from gpu_sfinch.grouping.neighborhoods import LISTED, Neighborhoods, RankGraph
 from gpu_sfinch.grouping.result import Groups, mean_distances
 from gpu_sfinch.grouping.tree import Tree, cluster_graph, finch_rounds
@@ -81,7 +81,9 @@ def _check_count(n_groups: int | None, n_rows: int) -> None:
 
 
 def find_groups(hoods: Neighborhoods, n_groups: int | None, rows: Points | None) -> Groups:
-    """``rows``, if there are any, show what a graph cannot: tips of curves, and faint groups."""
+    """``rows``, if there are any, show what a graph cannot: the tips of curves, faint groups, and
+    which groups with no edge between them are nearest.
+    """
     hoods, graph = rank_graph(hoods)
     return described(hoods, graph, *partition(hoods, graph, n_groups, rows), rows, n_groups)
 
@@ -114,13 +116,16 @@ def partition(
         else:
             labels = _to_count(tree, leaves, n_groups, _LENIENT, hoods.vertex_of, rows)
 
-    before, (labels, confidence) = labels, settled(graph, labels)
-    if is_redrawn:  # averaging would blur its borders again
-        labels, confidence = before, np.where(labels == before, confidence, 1 - confidence)
-    while n_groups and (is_lost := np.bincount(labels, minlength=before.max() + 1) == 0).any():
-        back = is_lost[before]  # a group that was asked for keeps its rows
-        labels[back], confidence[back] = before[back], 1 - confidence[back]
-    return labels, confidence, tree.best_cover(tree.worth(_LENIENT))[leaves]
+    leading, share = settled(graph, labels)
+    keeps = np.full(labels.max() + 1, is_redrawn)  # averaging would blur redrawn borders again
+    while True:
+        final = np.where(keeps[labels], labels, leading)
+        is_lost = np.bincount(final, minlength=len(keeps)) == 0
+        if not (n_groups and is_lost.any()):
+            break
+        keeps |= is_lost  # a group that was asked for keeps its rows
+    finer = tree.best_cover(tree.worth(_LENIENT))[leaves]
+    return final, confidence_in(final, leading, share), finer
 
 
 def described(

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from gpu_sfinch.core.components import components
+from gpu_sfinch.core.components import components, members_of
 from gpu_sfinch.core.metric import Points
 from gpu_sfinch.grouping.borders import settled
 from gpu_sfinch.grouping.communities import communities
@@ -14,7 +14,7 @@ from gpu_sfinch.runtime.types import NONE
 NOISY = 0.5  # noise makes hubs, and leaves a smaller share of neighbours mutual
 FEW_GROUPS = 30  # modularity tells about so many apart
 _APART = 1.09  # a standing just over that of the halves of a uniform bar
-_FAR_APART = 1.18  # and one over that of the arms of a skewed blob
+_FAR_APART = 1.18  # a standing just over that of the arms of a skewed blob
 _COMPARED = 3  # communities that each is most linked to
 
 
@@ -73,8 +73,7 @@ def _ties(
     homes: np.ndarray,
 ) -> np.ndarray:
     """Pairs of well-linked communities, of one home, that do not stand apart."""
-    sizes, links = np.bincount(pieces), arcs.tocoo()
-    members = np.split(np.argsort(pieces, kind="stable"), sizes.cumsum())
+    members, sizes, links = members_of(pieces), np.bincount(pieces), arcs.tocoo()
     is_tiny = sizes < LISTED  # such a one joins its best link, and bridges no others
 
     def are_apart(one: int, other: int) -> bool:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_sfinch.core.components import members_of
 from gpu_sfinch.live import bursts
 from gpu_sfinch.runtime.types import NONE
 
@@ -95,8 +96,7 @@ class Review:
         _, firsts, sizes = np.unique(cell_of, return_index=True, return_counts=True)
         columns = (self.labels[firsts], fresh[firsts], earlier[firsts], sizes)
         cells = list(map(_Cell._make, np.column_stack(columns).tolist()))
-        members = np.split(np.argsort(cell_of, kind="stable"), sizes.cumsum()[:-1])
-        tally = _Tally(cells, self._young)
+        members, tally = members_of(cell_of), _Tally(cells, self._young)
         gains = np.array([tally.best_move(cell)[0] for cell in cells])
         for at in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)]:
             gain, target = tally.best_move(cells[at])  # earlier moves may have changed it

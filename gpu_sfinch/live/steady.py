@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpu_sfinch.core.metric import Points
-from gpu_sfinch.grouping.borders import settled
+from gpu_sfinch.grouping.borders import confidence_in, settled
 from gpu_sfinch.grouping.finding import described, partition, rank_graph
 from gpu_sfinch.grouping.neighborhoods import Neighborhoods, RankGraph
 from gpu_sfinch.grouping.result import Groups, News
@@ -52,8 +52,7 @@ def advanced(
         finer, new_topics = _spread(graph, before.carried(before.finer, firsts)), set()
         after = replace(after, proposed=before.carried(before.proposed, ids))
 
-    confidence = np.where(leading == labels, share, 1 - share)
-    found = described(hoods, graph, labels, confidence, finer, rows)
+    found = described(hoods, graph, labels, confidence_in(labels, leading, share), finer, rows)
     after = replace(after, labels=labels[of_row], finer=finer[of_row], spacing=found.spacing)
     return _with_news(before, after, new_topics), replace(found, labels=labels[of_row])
 

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from gpu_sfinch.core.components import members_of
 from gpu_sfinch.core.metric import CHUNK, Points, prefetch_point, read_point, squared_distances
 from gpu_sfinch.core.validation import MAX_ROWS
 from gpu_sfinch.runtime import simd
@@ -87,10 +88,9 @@ def spanning_links(points: Points, parts: np.ndarray) -> list[Link] | None:
 
     None, unless most parts are well apart.
     """
-    members = np.split(np.argsort(parts, kind="stable"), np.bincount(parts).cumsum()[:-1])
     blobs = [
         _Blob(rows, points.coordinates(rows[:: 1 + len(rows) // _TILE]).mean(axis=0))
-        for rows in members
+        for rows in members_of(parts)
     ]
     centers = np.array([blob.center for blob in blobs])
     spans, fronts = np.empty((2, len(blobs), len(blobs)))

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_sfinch.core.components import members_of
 from gpu_sfinch.core.metric import Points, squared_distances
 from gpu_sfinch.runtime.jit import entry
 from gpu_sfinch.runtime.types import NONE, Floats, FloatTable, Int64Table
@@ -47,8 +48,8 @@ def search_apart(
     if (parts == parts[0]).all():
         return None
 
-    space, order = asking_space(points, k, within, slots), np.argsort(parts, kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(parts[order])) + 1):
+    space = asking_space(points, k, within, slots)
+    for members in filter(len, members_of(parts - NONE)):
         own, is_island = slots[members].astype(np.int32), parts[members[0]] != NONE
         if len(own) > 1:
             part = (

@@ -79,7 +79,7 @@ class NearestOutside:
         asks = is_wanted & ~is_known & (self.squared <= ceilings[parts])
         self.squared[asks] = np.nextafter(self._within, np.inf)
         sizes = np.bincount(parts)[parts]
-        are_few = self._whole is not None and sizes[asks].sum() <= tuning.SMALL_PART * len(parts)
+        are_few = self._whole is not None and sizes[asks].sum() <= tuning.FEW_ASKERS * len(parts)
         wades = ((sizes <= tuning.SMALL_PART) | are_few) & (self._device.name != "cuda")
         self._search_past_own(np.flatnonzero(asks & wades), parts)
         self._search_within(np.argsort(parts, kind="stable"), parts, asks & ~wades)

@@ -50,6 +50,7 @@ INLINE_WORK = 1 << 11  # of a tree: queries times columns
 
 # Joining a graph's parts. `geodesic` and `neighbors`.
 SMALL_PART = 1000  # points; those of a larger part would wade through too many of their own
+FEW_ASKERS = 1000  # points of their own part that askers wade through, for each point in all
 BLOB_GAP, CROWDED_BLOBS = 0.4, 0.1  # of the way between two centres; the share that may have less
 FEW_TO_JOIN = 512  # points that are cheaper to compare directly than to index
 

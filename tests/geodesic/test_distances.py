@@ -154,6 +154,7 @@ def test_cosine_measures_the_normalised_rows():
 def test_parts_are_joined_by_their_shortest_edges(monkeypatch, kind, width, few):
     monkeypatch.setattr(tuning, "FEW_TO_JOIN", few)
     monkeypatch.setattr(tuning, "SMALL_PART", few)
+    monkeypatch.setattr(tuning, "FEW_ASKERS", few)
     rows = np.random.default_rng(0).permutation(np.unique(samples.sample(kind, 150, width), axis=0))
     expected = oracle.edge_list(np.isfinite(oracle.graph_lengths(rows, 1)))
     np.testing.assert_array_equal(AlphaGraph(rows, 1, 1).geodesic_edges(), expected)

@@ -40,6 +40,7 @@ def far_blobs(kind, seed):
 def test_the_tree_is_the_least(monkeypatch, kind, metric, seed):
     monkeypatch.setattr(blobs, "_TILE", 7)
     monkeypatch.setattr(tuning, "SMALL_PART", 10)
+    monkeypatch.setattr(tuning, "FEW_ASKERS", 10)
     X, parts = far_blobs(kind, seed)
     points, expected = as_points(X, metric == "cosine"), by_prim(X, parts, metric)
     assert set(blobs.spanning_links(points, parts)) >= expected
