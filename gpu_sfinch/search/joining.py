@@ -9,9 +9,10 @@ from gpu_sfinch.core.metric import Points, distance
 from gpu_sfinch.runtime.jit import entry
 from gpu_sfinch.runtime.types import NONE, Floats, Int32s, Int64s
 from gpu_sfinch.search import tuning
-from gpu_sfinch.search.blobs import Link, spanning_links
+from gpu_sfinch.search.blobs import spanning_links
 from gpu_sfinch.search.device import Device
 from gpu_sfinch.search.dispatch import Search, resting_space
+from gpu_sfinch.search.facing import Link
 from gpu_sfinch.search.settings import Settings
 from gpu_sfinch.search.space import NEAREST, ask_all, close_queries
 
@@ -38,17 +39,25 @@ def joining_edges(parts: np.ndarray, outgoing: Callable[[np.ndarray], Links]) ->
 
 
 def spanning_edges(points: Points, parts: np.ndarray, device: Device) -> Links:
-    """`joining_edges`, of the points themselves. The small parts join first."""
+    """`joining_edges`, of the points themselves.
+
+    Small parts join first, unless they have much of the table and are well apart.
+    """
     outside, links = NearestOutside(points, device), list[Link]()
-    may_be_blobs = points.width > tuning.BULK_TREE_WIDTH and device.name != "cuda"
+    may_be_blobs = may_be_small_blobs = (
+        points.width > tuning.BULK_TREE_WIDTH and device.name != "cuda"
+    )
 
     def outgoing(parts: np.ndarray) -> Links:
-        nonlocal may_be_blobs
+        nonlocal may_be_blobs, may_be_small_blobs
         sizes = np.bincount(parts)
         is_wanted = np.arange(len(sizes)) != sizes.argmax()
-        if may_be_blobs and (is_small := is_wanted & (sizes <= tuning.SMALL_PART)).any():
-            return outside.outgoing(parts, is_small[parts])
-        if may_be_blobs:
+        is_small = is_wanted & (sizes <= tuning.SMALL_PART)
+        if may_be_small_blobs and _repay_shadows(sizes, is_small):
+            links[:], may_be_small_blobs = spanning_links(points, parts) or (), False
+        if may_be_blobs and not links:
+            if is_small.any():
+                return outside.outgoing(parts, is_small[parts])
             links[:], may_be_blobs = spanning_links(points, parts) or (), False
         if not links:
             return outside.outgoing(parts, is_wanted[parts])
@@ -57,6 +66,11 @@ def spanning_edges(points: Points, parts: np.ndarray, device: Device) -> Links:
         return np.r_[lows, highs], np.r_[highs, lows], np.tile(lengths, 2)
 
     return joining_edges(parts, outgoing)
+
+
+def _repay_shadows(sizes: np.ndarray, is_small: np.ndarray) -> bool:
+    are_few = len(sizes) <= min(tuning.MOST_BLOBS, sizes.sum() / tuning.SMALLEST_BLOB)
+    return are_few and sizes[is_small].sum() >= tuning.SMALL_SHARE * sizes.sum()
 
 
 class NearestOutside:
