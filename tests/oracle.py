@@ -2,23 +2,24 @@
 
 import math
 from collections import Counter
+from functools import reduce
+from operator import add
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 
+def canonical_sum(term, count, lane=0, step=1):
+    """Of term(0), term(1) and so on: 32 running sums, folded by halves."""
+    if step == 32 or lane + step >= count:
+        return reduce(add, map(term, range(lane, count, step)))
+    one, other = (canonical_sum(term, count, first, 2 * step) for first in (lane, lane + step))
+    return one + other
+
+
 def squared_norms(vectors):
-    """The canonical sum of squares over the last axis: 32 running sums, folded by halves."""
-    squares = vectors * vectors
-    lanes = np.zeros((*squares.shape[:-1], 32))
-    for start in range(0, squares.shape[-1], 32):
-        part = squares[..., start : start + 32]
-        lanes[..., : part.shape[-1]] += part
-    while lanes.shape[-1] > 1:
-        half = lanes.shape[-1] // 2
-        lanes = lanes[..., :half] + lanes[..., half:]
-    return lanes[..., 0]
+    return canonical_sum(lambda at: np.square(vectors[..., at]), vectors.shape[-1])
 
 
 def points_of(sums, counts, metric):
@@ -29,9 +30,16 @@ def points_of(sums, counts, metric):
     return centroids / np.where(norms > 0, norms, 1)[:, None]
 
 
+def _to_columns(rows, columns):
+    return canonical_sum(lambda at: np.square(columns[at] - rows[:, at, None]), len(columns))
+
+
 def distances(points, others=None):
     """All squared distances; a point is infinitely far from itself."""
-    table = np.array([squared_norms((points if others is None else others) - p) for p in points])
+    columns = np.ascontiguousarray((points if others is None else others).T, float)
+    table, step = np.empty((len(points), columns.shape[1])), 1 + 8000 // columns.shape[1]
+    for start in range(0, len(points), step):  # few rows at a time, which stay in the cache
+        table[start : start + step] = _to_columns(points[start : start + step], columns)
     if others is None:
         np.fill_diagonal(table, np.inf)
     return table
