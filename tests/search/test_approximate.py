@@ -41,7 +41,7 @@ def test_it_finds_the_share_that_it_reports(rows, metric, k, recall):
 
 
 @pytest.mark.parametrize("threads", ["1", "3"])
-@pytest.mark.parametrize(("k", "digest"), [(3, "90ff9c407931"), (12, "502d16114c4a")])
+@pytest.mark.parametrize(("k", "digest"), [(3, "45a850802f2e"), (12, "95bfbedfe560")])
 def test_it_is_the_same_on_every_processor_and_thread_count(rows, k, digest, threads, monkeypatch):
     """The digest was the same with AVX2 and SSE2. It changes only with the method."""
     monkeypatch.setenv("SFINCH_THREADS", threads)
@@ -77,18 +77,34 @@ def test_a_choice_of_cells_that_is_too_narrow_is_widened(rows, monkeypatch):
 
 @pytest.mark.parametrize("width", [9, 40, 700])
 @pytest.mark.parametrize("kind", KINDS)
-def test_each_code_is_routed_to_its_nearest_cells(kind, width):
+def test_each_code_is_routed_to_its_home_and_then_its_nearest_cells(kind, width):
     codes = codes_of(as_points(sample(kind, 500, width), False), np.arange(500))
     cells = routing.Cells(codes, 70)
     own, centers = (
         one[:, BYTES:].copy().view(np.int8).astype(int) for one in (codes, cells.centers)
     )
     np.testing.assert_array_equal(-cells.centers[:, TERM], (centers**2).sum(axis=1) // 2)
-    nearest = np.argsort(-own @ centers.T - cells.centers[:, TERM], axis=1, kind="stable")
+    products, terms = own @ centers.T, cells.centers[:, TERM]
+    own_norms, norms = (np.rint(np.sqrt(-2.0 * one)) for one in (codes[:, TERM], terms))
+    scores, each = products + terms, np.arange(500)
+    first = scores.argmax(axis=1)
+    lacking = np.clip(
+        own_norms - products[each, first] // np.maximum(norms[first], 1), 0, own_norms
+    )
+    scores[each, (scores + np.outer(lacking, norms)).argmax(axis=1)] = 2**20
+    nearest = np.argsort(-scores, axis=1, kind="stable")
     for count in (1, 5, 70):
         np.testing.assert_array_equal(
             cells.nearest(codes, np.arange(500), count), nearest[:, :count]
         )
+
+
+def test_short_rows_do_not_draw_all_others_into_their_cells():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 200)) + rng.normal(0, 0.4, (300, 200)).repeat(20, axis=0)
+    X *= rng.uniform(0.5, 1, (len(X), 1))
+    codes = codes_of(as_points(X, False), each := np.arange(len(X)))
+    assert np.bincount(routing.Cells(codes, 100).nearest(codes, each, 1)[:, 0]).max() < 300
 
 
 def test_rows_with_no_structure_and_small_tables_are_searched_exactly(rows):

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpu_sfinch.runtime import simd
 from gpu_sfinch.runtime.intrinsics import prefetch
-from gpu_sfinch.runtime.jit import allocating_entry, inlined
+from gpu_sfinch.runtime.jit import allocating_entry, compiled, inlined
 from gpu_sfinch.runtime.memory import zeros
 from gpu_sfinch.runtime.threads import run_chunks
 from gpu_sfinch.runtime.types import Int32s, Int32Table, Int64s, UInt16Table
@@ -88,7 +88,7 @@ class Cells:
         return keys
 
     def nearest(self, codes: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
-        """For some rows of ``codes``, up to ``count`` cells each, nearest first."""
+        """For some rows of ``codes``, up to ``count`` cells each: its *home*, then the nearest."""
         return self.routes(codes, rows, count)[0]
 
     def routes(self, codes: np.ndarray, rows: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
@@ -149,6 +149,27 @@ def _key_all(centers: Int32Table, code: Int32s, keys: Int64s) -> None:
         keys[cell] = cell - score * len(keys)
 
 
+@inlined
+def _norm(term: int) -> int:
+    return int(np.sqrt(-2.0 * term) + 0.5)
+
+
+@compiled
+def _put_home_first(keys: Int32s, terms: Int32s, norms: Int32s, norm: int, room: Int32s) -> None:
+    """In many columns a code is mostly across every centre, so the shortest centres are nearest to
+    most codes. So each centre is credited with its norm, times what the code's shadow on its
+    nearest falls short of its own norm. That leaves direction and a like norm to decide.
+    """
+    highest(keys, 1, room)
+    score, nearest = room[0] // MOST_PLACES, place_of(room[0])
+    lacking = max(norm - (score - terms[nearest]) // max(norms[nearest], 1), 0)
+    credit, most = np.int32(min(lacking, norm) * MOST_PLACES), simd.splat(np.int32(LEAST_KEY), STEP)
+    for at in range(0, len(keys), STEP):
+        most = simd.maximum(most, simd.load(keys, at, STEP) + simd.load(norms, at, STEP) * credit)
+    home = place_of(simd.fold_max(most))
+    keys[home] = (score + 1) * MOST_PLACES + keys[home] % MOST_PLACES
+
+
 @allocating_entry
 def _route(
     codes: Int32Table,
@@ -160,9 +181,10 @@ def _route(
     leads: Int32s,
 ) -> None:
     width, n_words, size = codes.shape[1], codes.shape[1] - BYTES, len(choice) + -len(choice) % STEP
-    panels, terms = np.zeros((size // PANEL, n_words, PANEL), np.int32), np.zeros(size, np.int32)
+    panels = np.zeros((size // PANEL, n_words, PANEL), np.int32)
+    terms, norms = np.zeros(size, np.int32), np.zeros(size, np.int32)
     for at, cell in enumerate(choice):
-        terms[at] = centers[cell, TERM]
+        terms[at], norms[at] = centers[cell, TERM], _norm(centers[cell, TERM])
         for word in range(n_words):
             panels[at // PANEL, word, at % PANEL] = stored_quad(centers[cell, BYTES + word])
     keys, best, last = np.empty((4, size), np.int32), np.empty(size, np.int32), len(job) - 1
@@ -185,6 +207,8 @@ def _route(
                 simd.store(keys, which * size + at, keyed(scores, at))
         for which in range(min(4, len(job) - top)):
             keys[which, len(choice) :] = LEAST_KEY
+            norm = _norm(codes[rows[job[top + which]], TERM])
+            _put_home_first(keys[which], terms, norms, norm, best)
             n_found = highest(keys[which], found.shape[1], best)
             for rank in range(n_found):
                 found[job[top + which], rank] = choice[place_of(best[rank])]
