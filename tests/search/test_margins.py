@@ -84,9 +84,9 @@ def test_bytes_at_the_edge_of_their_ball_do_not_overflow(width, reach):
     rng = np.random.default_rng(width)
     in_one_half = np.arange(width) % 4 < 2
     lengths = np.linspace(0.9, 1.3, 40)[:, None] * BYTE_RADIUS / in_one_half.sum() ** 0.5
-    X = np.r_[
-        lengths * in_one_half, -lengths * ~in_one_half, 300 * rng.choice([-1, 1], (20, width))
-    ]
+    fewer = in_one_half & (np.arange(width) < np.linspace(0.5, 1, 50)[:, None] * width)
+    corners = 300 * rng.choice([-1, 1], (20, width))
+    X = np.r_[lengths * in_one_half, -lengths * ~in_one_half, 300 * fewer, corners]
     assert_bounds_hold(50 * X, Basis(np.zeros(width), 1.0, None, width, 0, width, 0.02, reach))
 
 

@@ -75,8 +75,11 @@ def write_coarse(sketch: Sketch, work: Workspace, fine_pairs: Int32s, row: int) 
     at = len(sketch.stages) - 1
     stage = sketch.stages[at]
     coarse = work.rows[row, 2 * len(sketch.stages) :][stage.first : stage.last]
-    norm = 0
-    for word in range(len(coarse)):
+    n_whole = len(coarse) - len(coarse) % LANES
+    for word in range(0, n_whole, LANES):
+        simd.store(coarse, word, simd.load(fine_pairs, word, LANES))
+    norm = np.int64(squared_norm(fine_pairs[:n_whole]))
+    for word in range(n_whole, len(coarse)):
         coarse[word] = fine_pairs[word]
         norm += int(np.int16(coarse[word])) ** 2 + (int(coarse[word]) >> 16) ** 2
     if len(coarse) > 1:  # of two columns, the second is worth more than its norm
