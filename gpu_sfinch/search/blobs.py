@@ -53,7 +53,7 @@ def _links(blobs: Blobs, ones: np.ndarray, others: np.ndarray, floors: np.ndarra
 
 @allocating_entry
 def _lower(ceilings: FloatTable, one: int, other: int, link: float) -> None:
-    """Take in the ways over a new link. A blob gains only by its easier end."""
+    """Take in a new link. It helps only from blobs nearer one end to those nearer the other."""
     to_one, to_other = np.maximum(ceilings[one], link), np.maximum(ceilings[other], link)
     near, far = np.flatnonzero(to_one < to_other), np.flatnonzero(to_other < to_one)
     for starts, ends, there, on in ((near, far, to_one, to_other), (far, near, to_other, to_one)):

@@ -69,8 +69,9 @@ def spanning_edges(points: Points, parts: np.ndarray, device: Device) -> Links:
 
 
 def _repay_shadows(sizes: np.ndarray, is_small: np.ndarray) -> bool:
-    are_few = len(sizes) <= min(tuning.MOST_BLOBS, sizes.sum() / tuning.SMALLEST_BLOB)
-    return are_few and sizes[is_small].sum() >= tuning.SMALL_SHARE * sizes.sum()
+    n = sizes.sum()
+    are_few = len(sizes) <= min(n / tuning.SMALLEST_BLOB, (n * tuning.BLOB_PAIRS) ** 0.5)
+    return are_few and sizes[is_small].sum() >= tuning.SMALL_SHARE * n
 
 
 class NearestOutside:

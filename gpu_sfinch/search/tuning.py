@@ -52,7 +52,8 @@ INLINE_WORK = 1 << 11  # of a tree: queries times columns
 SMALL_PART = 1000  # points; those of a larger part would wade through too many of their own
 FEW_ASKERS = 1000  # points of their own part that askers wade through, for each point in all
 BLOB_GAP, CROWDED_BLOBS = 0.4, 0.1  # of the way between two centres; the share that may have less
-MOST_BLOBS, SMALLEST_BLOB = 2048, 32  # every pair of them is looked at; points, on average
+SMALLEST_BLOB = 32  # points, on average
+BLOB_PAIRS = 16  # for each point, so that their tables take no more memory than the graph
 SMALL_SHARE = 0.1  # of the points; with fewer in small parts, those are cheaper to search for
 FEW_TO_JOIN = 512  # points that are cheaper to compare directly than to index
 
